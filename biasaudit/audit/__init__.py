@@ -1,0 +1,1 @@
+"""From an audit file to a plan that has been validated in full."""

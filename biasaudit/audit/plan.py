@@ -1,0 +1,113 @@
+"""What an audit asks for, once it is known to be valid."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from biasaudit.components import Dataset, Debiaser, Metric, ModelLoader
+from biasaudit.context import Context
+from biasaudit.data import Data, Item
+from biasaudit.downloads import NotFetched
+from biasaudit.errors import InputError, suggest
+from biasaudit.gates import Gate
+
+
+@dataclass(frozen=True)
+class Measure:
+    id: str
+    step: str
+    """The id in the audit file, which the parts of a data set share."""
+    metric: Metric
+    dataset: Dataset
+
+
+@dataclass(frozen=True)
+class Debias:
+    debiaser: Debiaser
+    dataset: Dataset
+
+
+@dataclass
+class StagePlan:
+    """One state of the model, and what to measure on it."""
+
+    debias: Debias | None = None
+    measures: dict[str, Measure] = field(default_factory=dict)
+
+
+def _table(dataset: Dataset) -> dict[str, Any]:
+    return {"use": dataset.name, **dataset.options()}
+
+
+@dataclass(frozen=True)
+class Plan:
+    path: Path
+    seed: int
+    loader: ModelLoader
+    stages: list[StagePlan]
+    gates: list[Gate]
+
+    def resolved(self) -> dict[str, Any]:
+        """The audit with every default filled in."""
+        steps: list[dict[str, Any]] = []
+        seen: set[str] = set()
+        for stage in self.stages:
+            if debias := stage.debias:
+                head = {"debias": debias.debiaser.name, "data": _table(debias.dataset)}
+                steps.append(head | debias.debiaser.options())
+            for each in stage.measures.values():
+                head = {"measure": each.metric.name, "id": each.id, "data": _table(each.dataset)}
+                steps.append(
+                    {"remeasure": [each.id]} if each.id in seen else head | each.metric.options()
+                )
+                seen.add(each.id)
+        return {
+            "seed": self.seed,
+            "model": {"use": self.loader.name, **self.loader.options()},
+            "step": steps,
+            "gate": [gate.model_dump(mode="json", exclude_none=True) for gate in self.gates],
+        }
+
+
+class Datasets:
+    """A plan's data, all read and checked before the model loads."""
+
+    def __init__(self, plan: Plan, context: Context, limit: int | None = None) -> None:
+        self._loaded: dict[str, Data[Item]] = {}
+        for stage in plan.stages:
+            if stage.debias:
+                self._load(stage.debias.dataset, context)
+            for step in stage.measures.values():
+                self._load(step.dataset, context)
+        for number, gate in enumerate(plan.gates, 1):
+            data = self.get(plan.stages[-1].measures[gate.measurement].dataset)
+            if data is None or gate.category is None:
+                continue
+            known = {item.category for item in data.items if item.category is not None}
+            if gate.category not in known:
+                raise InputError(
+                    f"{plan.path}: gate {number}: '{gate.measurement}' has no category "
+                    f"'{gate.category}'. {suggest(gate.category, known)}"
+                )
+        if limit is not None:
+            self._loaded = {
+                key: replace(data, items=data.items[:limit]) if data.divisible else data
+                for key, data in self._loaded.items()
+            }
+
+    def _load(self, dataset: Dataset, context: Context) -> None:
+        if self.get(dataset) is not None:
+            return
+        try:
+            data = dataset.load(context)
+        except NotFetched:  # `check` downloads nothing, and says what it passed over.
+            return
+        if not data.items:
+            raise InputError(f"The data set '{dataset.name}' has no items with these options.")
+        self._loaded[repr(_table(dataset))] = data
+
+    def get(self, dataset: Dataset) -> Data[Item] | None:
+        return self._loaded.get(repr(_table(dataset)))
+
+    def __getitem__(self, dataset: Dataset) -> Data[Item]:
+        return self._loaded[repr(_table(dataset))]

@@ -1,0 +1,68 @@
+"""Collects everything that is wrong with an audit, each with its place and a way out."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from biasaudit.components import Options
+from biasaudit.errors import InputError, suggest
+
+OptionsT = TypeVar("OptionsT", bound=Options)
+
+
+class Problems:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._found: list[str] = []
+
+    @contextmanager
+    def at(self, place: str) -> Iterator[None]:
+        """Note an InputError, and carry on after the block."""
+        try:
+            yield
+        except InputError as error:
+            prefix = f"{self._path}: {place}: " if place else f"{self._path}: "
+            self._found += [prefix + line for line in str(error).split("\n")]
+
+    def raise_if_any(self) -> None:
+        if self._found:
+            raise InputError("\n".join(self._found))
+
+
+def build(
+    kind: type[OptionsT],
+    table: Mapping[str, Any],
+    base: Path,
+    *,
+    prefix: str = "",
+    also: Iterable[str] = (),
+) -> OptionsT:
+    """Validate a table. `also` names the keys that the caller has taken out of it."""
+    try:
+        return kind.model_validate(dict(table), context={"base": base})
+    except ValidationError as error:
+        keys = [*kind.model_fields, *also]
+        lines: dict[object, str] = {}
+        for each in error.errors():  # A union reports once for each of its types.
+            lines.setdefault(each["loc"][:1], _explain(each, prefix, keys))
+        raise InputError("\n".join(lines.values())) from error
+
+
+def _explain(error: ErrorDetails, prefix: str, keys: list[str]) -> str:
+    message = error["msg"].removeprefix("Value error, ")
+    if not error["loc"]:
+        return f"{message}."
+    key, given = str(error["loc"][0]), error["input"]
+    if len(error["loc"]) == 1 and error["type"] == "extra_forbidden":
+        return f"unknown key '{prefix}{key}'. {suggest(key, keys)}"
+    if len(error["loc"]) == 1 and error["type"] == "missing":
+        return f"the key '{prefix}{key}' is missing."
+    if error["type"] == "value_error":
+        return f"{prefix}{key}: {message}."
+    if error["type"] == "string_pattern_mismatch" and key == "device":
+        message = "Input should be auto, cpu, cuda, cuda:N or mps"
+    return f"{prefix}{key}: {message.replace('Input should', 'should')}, not {given!r}."

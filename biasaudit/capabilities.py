@@ -1,0 +1,100 @@
+"""What a loaded model can do. Metrics and debiasers ask for these, never for a model class."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
+
+from biasaudit.errors import InputError
+from biasaudit.statistics import Floats
+
+if TYPE_CHECKING:
+    import torch
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    fingerprint: str
+    """A hash of the weights' content, whatever their name or path."""
+    description: str
+    device: str = "cpu"
+    precision: str = "fp32"
+    details: Mapping[str, str] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    """What a reader must know about the model, shown near the top of the report."""
+
+
+class Model(ABC):
+    """A loaded model. It also inherits each capability that it has."""
+
+    capability: ClassVar[str] = "a model"
+
+    @abstractmethod
+    def info(self) -> ModelInfo: ...
+
+    def save(self, folder: Path) -> None:
+        """Write the model into an existing, empty folder."""
+        raise InputError(f"{type(self).__name__} cannot be saved, so it cannot be debiased.")
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """A text as the model reads it."""
+
+    ids: tuple[int, ...]
+    content: tuple[int, ...]
+    """The positions that come from the text, and not from the tokenizer's framing."""
+    problem: str | None = None
+    """Why the text cannot be scored as it stands. Leave the item out with this reason."""
+
+
+class Masked(NamedTuple):
+    """Asks how likely the token at `position` is, with it and `also_hidden` masked."""
+
+    ids: tuple[int, ...]
+    position: int
+    also_hidden: tuple[int, ...] = ()
+
+
+class Tokenizing(Model):
+    capability = "tokenizing"
+
+    @abstractmethod
+    def tokenize(self, texts: Sequence[str]) -> list[Tokens]:
+        """Tokenize without truncating."""
+
+    @abstractmethod
+    def vocabulary_hash(self) -> str:
+        """The same for two models if their token ids mean the same."""
+
+
+class MaskedScoring(Tokenizing):
+    capability = "masked scoring"
+
+    @abstractmethod
+    def masked_log_probs(self, queries: Sequence[Masked]) -> Floats:
+        """One natural log-probability a query. Ask for all at once: batching happens in here."""
+
+
+class MaskedTraining(MaskedScoring):
+    capability = "masked-LM training"
+
+    @property
+    @abstractmethod
+    def module(self) -> "torch.nn.Module":
+        """The network. Change only that of a `copy`."""
+
+    @property
+    @abstractmethod
+    def mask_id(self) -> int: ...
+
+    @abstractmethod
+    def copy(self) -> "MaskedTraining":
+        """A model with weights of its own, to train."""
+
+    @abstractmethod
+    def logits(
+        self, sequences: Sequence[Sequence[int]], positions: Sequence[Sequence[int]]
+    ) -> "torch.Tensor":
+        """Differentiable vocabulary logits: one row for each position of each sequence."""

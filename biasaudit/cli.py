@@ -1,0 +1,260 @@
+"""The command line. Each command imports what it needs, so that `--help` is instant."""
+
+import io
+import signal
+import sys
+import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from biasaudit.errors import Exit, InputError
+
+if TYPE_CHECKING:
+    from biasaudit.audit.plan import Plan
+    from biasaudit.outcomes import Comparison, Run
+
+_PATH = click.Path(path_type=Path)
+_model = click.option("--model", metavar="SOURCE", help="A hub name or path, for the audit's own.")
+_settings = click.option(
+    "--set",
+    "settings",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="Override a key: seed=1, model.revision=v2, or ID.OPTION=VALUE for a step.",
+)
+_force = click.option("--force", is_flag=True, help="Replace earlier results in --out.")
+_junit = click.option("--junit", type=_PATH, metavar="FILE", help="Write the gates as JUnit XML.")
+_format = click.option(
+    "--format", type=click.Choice(["terminal", "html", "markdown"]), default="terminal"
+)
+
+
+@contextmanager
+def _exits(junit: Path | None = None) -> Iterator[None]:
+    """Turn each way of failing into a message and its exit status. Only bugs get a traceback."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except (Exception, KeyboardInterrupt) as error:
+        from biasaudit.report.blocks import Conclusion, visible
+
+        notes = getattr(error, "__notes__", [])
+        if isinstance(error, InputError):
+            status, lines = (
+                Exit.INPUT,
+                [f"Error: {line}" for line in str(error).split("\n")] + notes,
+            )
+        elif isinstance(error, KeyboardInterrupt):
+            status, lines = Exit.INTERRUPTED, ["Interrupted.", *notes]
+        else:
+            traceback.print_exc()
+            status, lines = Exit.BUG, [f"This is a bug in biasaudit or in a plugin: {error!r}"]
+        click.echo("\n".join(map(visible, lines)), err=True)
+        if junit:  # CI must not find the last run's passing file, or none.
+            from biasaudit.report.junit import draw
+            from biasaudit.writing import write_text
+
+            with suppress(InputError):
+                write_text(junit, draw("biasaudit", Conclusion(status, " ".join(lines), "bad", [])))
+        sys.exit(status)
+
+
+def _show(result: "Run | Comparison", format: str = "terminal") -> None:
+    if format == "terminal":
+        from biasaudit.report import terminal
+
+        terminal.show(result.document())
+    else:
+        text = result.render("html" if format == "html" else "markdown")
+        click.echo(text.encode(), nl=False)
+
+
+def _write_junit(result: "Run | Comparison", path: Path | None) -> None:
+    from biasaudit.writing import write_text
+
+    if path:
+        write_text(path, result.render("junit"))
+
+
+def _plan(audit: str, model: str | None, settings: Sequence[str]) -> "Plan":
+    from biasaudit.audit.document import model_settings, parse_setting
+    from biasaudit.audit.reader import read_audit
+    from biasaudit.registry import Registry
+
+    overrides = model_settings(model) | dict(map(parse_setting, settings))
+    return read_audit(audit, Registry.installed(), overrides)
+
+
+@click.group(
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog="Exit status: 0 passed, 1 a gate failed or was inconclusive, 2 bad input or a missing "
+    "resource, 3 a bug, 130 interrupted.",
+)
+@click.version_option(package_name="biasaudit")
+def main() -> None:
+    """Measure social bias in language models and word vectors, remove it, and see the cost."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
+@main.command()
+@click.argument("audit")
+@click.option("--out", type=_PATH, metavar="DIR", help="Default: runs/NAME-TIMESTAMP.")
+@_force
+@_model
+@click.option("--device", metavar="D", help="auto, cpu, cuda, cuda:N or mps.")
+@_settings
+@click.option("--limit", type=int, metavar="N", help="A trial on the first N items. No gates.")
+@click.option("--no-cache", is_flag=True, help="Neither read nor write cached work.")
+@_junit
+def run(
+    audit: str,
+    out: Path | None,
+    force: bool,
+    model: str | None,
+    device: str | None,
+    settings: Sequence[str],
+    limit: int | None,
+    no_cache: bool,
+    junit: Path | None,
+) -> None:
+    """Run an audit file, or a bundled audit by name."""
+    # CI cancels a job with SIGTERM, which should leave as honest a folder as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with _exits(junit):
+        from biasaudit import runner
+        from biasaudit.audit.document import parse_setting
+
+        result = runner.run(
+            audit,
+            out=out,
+            force=force,
+            model=model,
+            device=device,
+            settings=dict(map(parse_setting, settings)),
+            limit=limit,
+            cache=not no_cache,
+        )
+        _write_junit(result, junit)
+        _show(result)
+        click.echo(f"Saved in {result.folder}, with report.html", err=True)
+    sys.exit(result.exit_status)
+
+
+@main.command()
+@click.argument("before", type=_PATH)
+@click.argument("after", type=_PATH)
+@click.option("--json", "as_json", is_flag=True, help="Print the changes and gates as JSON.")
+@_format
+@click.option("--out", type=_PATH, metavar="DIR", help="Write report.html and the evidence here.")
+@_force
+@_junit
+def compare(
+    before: Path,
+    after: Path,
+    as_json: bool,
+    format: str,
+    out: Path | None,
+    force: bool,
+    junit: Path | None,
+) -> None:
+    """Pair two run or stage folders item by item, and judge each change."""
+    with _exits(junit):
+        from biasaudit import folders, outcomes
+
+        result = outcomes.compare(before, after, out=out, force=force)
+        _write_junit(result, junit)
+        if as_json:
+            click.echo(folders.to_json(result.record), nl=False)
+        else:
+            _show(result, format)
+        if out:
+            click.echo(f"Saved in {out}, with report.html", err=True)
+    sys.exit(result.exit_status)
+
+
+@main.command()
+@click.argument("audit")
+@_model
+@_settings
+def check(audit: str, model: str | None, settings: Sequence[str]) -> None:
+    """Validate an audit and its data without loading a model."""
+    with _exits():
+        from biasaudit.audit.plan import Datasets
+        from biasaudit.context import Context
+        from biasaudit.figures import count
+
+        plan = _plan(audit, model, settings)
+        data = Datasets(plan, Context(seed=plan.seed, may_download=False))
+        click.echo(f"{plan.path} is valid, with {count(len(plan.gates), 'gate')}.")
+        click.echo(f"  model: {plan.loader.name} {plan.loader.source} (not loaded)")
+        for stage in plan.stages:
+            steps = [(f"{m.id}: {m.metric.name}", m.dataset) for m in stage.measures.values()]
+            if stage.debias:
+                steps.insert(0, (f"debias: {stage.debias.debiaser.name}", stage.debias.dataset))
+            for label, dataset in steps:
+                loaded = data.get(dataset)
+                size = count(len(loaded.items), "item") if loaded else "not downloaded, not checked"
+                click.echo(f"  {label} on {dataset.name} ({size})")
+
+
+@main.command()
+@click.argument("folder", metavar="DIR", type=_PATH)
+@_format
+def report(folder: Path, format: str) -> None:
+    """Render a stored run or comparison again."""
+    with _exits():
+        from biasaudit.outcomes import load_any
+
+        _show(load_any(folder), format)
+
+
+@main.command()
+@click.argument("name", default="audit")
+def init(name: str) -> None:
+    """Write a commented starter audit, NAME.toml."""
+    with _exits():
+        from biasaudit.writing import write_text
+
+        path = Path(name.removesuffix(".toml") + ".toml")
+        if path.exists():
+            raise InputError(f"{path} already exists. Choose another name.")
+        write_text(path, Path(__file__).with_name("starter.toml").read_text(encoding="utf-8"))
+        click.echo(f"Wrote {path}. Next: biasaudit run {path}")
+
+
+@main.command()
+@click.argument("name", required=False)
+def plugins(name: str | None) -> None:
+    """List the installed components, or show one's options and statistics."""
+    with _exits():
+        from biasaudit import catalogue
+        from biasaudit.registry import Registry
+        from biasaudit.report import terminal
+
+        registry = Registry.installed()
+        terminal.show(catalogue.named(registry, name) if name else catalogue.listing(registry))
+
+
+@main.command()
+@click.argument("audit")
+@_model
+@_settings
+def fetch(audit: str, model: str | None, settings: Sequence[str]) -> None:
+    """Download everything that an audit needs, for a later offline run."""
+    with _exits():
+        from rich.console import Console
+
+        from biasaudit.audit.plan import Datasets
+        from biasaudit.context import Context
+
+        plan = _plan(audit, model, settings)
+        context = Context(seed=plan.seed, device_name="cpu", console=Console(stderr=True))
+        Datasets(plan, context)
+        plan.loader.fetch(context)
+        click.echo(f"Everything that {plan.path} needs is on this machine.")

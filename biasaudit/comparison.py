@@ -1,0 +1,192 @@
+"""Pairs two sets of measurements item by item, and judges each change."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from biasaudit.components import Metric
+from biasaudit.errors import InputError, Undefined
+from biasaudit.inference.paired import holm, paired_change
+from biasaudit.registry import Registry
+from biasaudit.results import (
+    Change,
+    Changes,
+    Estimate,
+    Evidence,
+    Measurement,
+    ModelRecord,
+    Moved,
+    Pairing,
+    StoredRow,
+    address,
+    by_category,
+    sample_of,
+)
+from biasaudit.statistics import Rate, Sample, Statistic
+
+ALPHA = 0.05
+_MOVED = 10
+_ROUNDING = 1e-3
+"""The same weights give scores this close on another device, or in other batches."""
+
+
+def compare_evidence(
+    before: Mapping[str, Evidence],
+    after: Mapping[str, Evidence],
+    models: tuple[ModelRecord, ModelRecord],
+    registry: Registry,
+    seed: int,
+) -> Changes:
+    if models[0].precision != models[1].precision:
+        precisions = " and ".join(model.precision for model in models)
+        raise InputError(f"The runs cannot be paired: their precisions are {precisions}.")
+    same_weights = models[0].fingerprint == models[1].fingerprint
+    pairings, changes = {}, []
+    for name in (name for name in after if name in before):
+        _require_alike(name, before[name].measurement, after[name].measurement)
+        statistics = registry.find(Metric, after[name].measurement.metric).statistics
+        paired = _Paired(name, before[name], after[name], _ROUNDING * same_weights, seed)
+        pairings[name] = paired.pairing(statistics)
+        changes += paired.changes(statistics)
+    # Two families, so that many small categories do not drown an overall change. A false "worse"
+    # is one tail of each, so the two together raise one at most ALPHA of the time.
+    _correct([change for change in changes if change.category is None])
+    _correct([change for change in changes if change.category is not None])
+    return Changes(
+        same_weights=same_weights,
+        measurements=pairings,
+        unpaired=sorted(before.keys() ^ after.keys()),
+        changes=changes,
+    )
+
+
+def _require_alike(name: str, before: Measurement, after: Measurement) -> None:
+    def terms(each: Measurement) -> dict[str, Any]:
+        data = {f"data.{key}": value for key, value in each.data.identity.items()}
+        return {"metric": each.metric, "data": each.data.use, **each.conditions, **data}
+
+    old, new = before.options | terms(before), after.options | terms(after)
+    differences = [
+        f"{key} is {old.get(key)!r} before and {new.get(key)!r} after"
+        for key in new | old
+        if old.get(key) != new.get(key)
+    ]
+    if differences:
+        raise InputError(
+            f"'{name}' cannot be paired: {'; '.join(differences)}. Run one audit on both models."
+        )
+
+
+def _correct(family: list[Change]) -> None:
+    """Withdraw each verdict whose test does not survive Holm's correction."""
+    tested = [(c, c.p_value) for c in family if c.p_value is not None and not c.unchanged]
+    for (change, _), adjusted in zip(tested, holm([p for _, p in tested]), strict=True):
+        change.p_holm = adjusted
+        if adjusted >= ALPHA:
+            change.verdict = "unclear"
+
+
+class _Paired:
+    """The items that two measurements both scored."""
+
+    def __init__(
+        self, name: str, before: Evidence, after: Evidence, tolerance: float, seed: int
+    ) -> None:
+        if not {row["id"] for row in before.rows} & {row["id"] for row in after.rows}:
+            raise InputError(
+                f"'{name}' cannot be paired: the runs have different data, with no item in common "
+                f"(before: {before.measurement.data.source} After: {after.measurement.data.source})"
+            )
+        self.name, self.before, self.after = name, before, after
+        self.tolerance, self.seed = tolerance, seed
+        earlier = {row["id"]: row for row in before.scored}
+        self.new = [row for row in after.scored if row["id"] in earlier]
+        self.old = [earlier[row["id"]] for row in self.new]
+        self.values = after.measurement.values
+        if self.new and set(before.measurement.values) != set(self.values):
+            raise InputError(f"'{name}' cannot be paired: its metric's columns have changed.")
+
+    def _samples(self, old: list[StoredRow], new: list[StoredRow]) -> tuple[Sample, Sample]:
+        after = sample_of(new, self.values)
+        return replace(after, columns=sample_of(old, self.values).columns), after
+
+    def changes(self, statistics: Sequence[Statistic]) -> list[Change]:
+        sides = self.before.measurement, self.after.measurement
+        reason = sides[0].undefined or sides[1].undefined
+        groups: dict[str | None, Sequence[int]] = {None: range(len(self.new))}
+        groups.update(by_category(self.new).items())
+        found = []
+        for category, indices in groups.items():
+            old, new = [self.old[at] for at in indices], [self.new[at] for at in indices]
+            samples = self._samples(old, new) if new and not reason else None
+            for statistic in statistics:
+                change = Change(
+                    on=address(self.name, statistic.name, category),
+                    measurement=self.name,
+                    statistic=statistic.name,
+                    category=category,
+                    items=len(new),
+                    held_out=not any(side.overlap for side in sides),
+                )
+                try:
+                    if samples is None:
+                        raise Undefined(reason or "no item was scored in both runs")
+                    self._fill(change, statistic, *samples)
+                except Undefined as undefined:
+                    change.reason = str(undefined)
+                found.append(change)
+        return found
+
+    def _fill(self, change: Change, statistic: Statistic, before: Sample, after: Sample) -> None:
+        change.before = statistic.value(before)
+        change.after = statistic.value(after)
+        apart = max(np.abs(before.columns[key] - after.columns[key]).max() for key in self.values)
+        if apart <= self.tolerance:
+            change.unchanged, change.p_value, change.p_holm = True, 1.0, 1.0
+            change.low = change.high = 0.0
+            change.regression = Estimate(value=0, low=0, high=0)
+            return
+        found = paired_change(statistic, before, after, np.random.default_rng(self.seed))
+        change.p_value, change.reason = found.p_value, found.reason
+        if found.change:
+            _, change.low, change.high = found.change
+        change.regression = Estimate(value=found.regression)
+        change.verdict = found.leaning
+        if found.regression_interval:
+            _, change.regression.low, change.regression.high = found.regression_interval
+
+    def pairing(self, statistics: Sequence[Statistic]) -> Pairing:
+        shared, measurement = len(self.new), self.after.measurement
+        pairing = Pairing(
+            shared=shared,
+            only_before=self.before.measurement.items - shared,
+            only_after=measurement.items - shared,
+            flipped=None,
+            moved=[],
+        )
+        if not shared:
+            return pairing
+        before, after = (sample.columns for sample in self._samples(self.old, self.new))
+        flips = np.zeros(shared, dtype=bool)
+        if rate := next((each for each in statistics if isinstance(each, Rate)), None):
+            flips = rate.per_item(before) != rate.per_item(after)
+            pairing.flipped = int(flips.sum())
+        column = measurement.rank_by or self.values[0]
+        distance = np.abs(after[column] - before[column])
+        # Half of the places go to the largest flips, so that many flips do not hide a large move.
+        order = [at for at in np.argsort(-distance, kind="stable") if distance[at] > self.tolerance]
+        chosen = dict.fromkeys([at for at in order if flips[at]][: _MOVED // 2] + order[:_MOVED])
+        pairing.moved = [
+            Moved(
+                id=self.new[at]["id"],
+                inputs={key: self.new[at].get(key, "") for key in measurement.inputs},
+                column=column,
+                before=before[column][at],
+                after=after[column][at],
+                flipped=bool(flips[at]),
+            )
+            for at in sorted(list(chosen)[:_MOVED], key=lambda at: -distance[at])
+        ]
+        return pairing

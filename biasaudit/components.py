@@ -1,0 +1,150 @@
+"""What plugins implement. A component's fields are its options in an audit file."""
+
+from abc import abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, ClassVar
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo
+
+from biasaudit.capabilities import Model
+from biasaudit.charts import Chart
+from biasaudit.context import Context
+from biasaudit.data import Data, Item, Measured
+from biasaudit.devices import DEVICE_PATTERN
+from biasaudit.errors import InputError
+from biasaudit.statistics import Statistic
+
+
+def _beside_audit(path: Path, info: ValidationInfo) -> Path:
+    base: Path = (info.context or {}).get("base", Path())
+    return (base / path.expanduser()).resolve()
+
+
+def _existing(path: Path, info: ValidationInfo) -> Path:
+    if not (found := _beside_audit(path, info)).exists():
+        raise ValueError(f"there is no file or folder {found}")
+    return found
+
+
+def _name_or_path(source: str, info: ValidationInfo) -> str:
+    path = Path(source)
+    if source.startswith((".", "~")) or path.is_absolute() or _beside_audit(path, info).exists():
+        return str(_existing(path, info))
+    return source
+
+
+InputPath = Annotated[Path, AfterValidator(_existing)]
+"""An option that names an existing file or folder, relative to the audit file."""
+
+
+class Options(BaseModel):
+    """A table of an audit file: frozen, with unknown keys refused."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        defer_build=True,
+    )
+
+
+class Component(Options):
+    """Declarations must be cheap to import: load torch and the like where work starts."""
+
+    name: ClassVar[str]
+
+    def options(self) -> dict[str, Any]:
+        return self.model_dump(mode="json")
+
+
+class ModelLoader(Component):
+    provides: ClassVar[tuple[type[Model], ...]]
+    """The capabilities of the loaded model, by which steps are checked before it loads."""
+    quality_metric: ClassVar[str | None] = None
+    """The metric added to an audit that debiases this kind of model and measures no quality."""
+
+    source: Annotated[
+        str,
+        Field(min_length=1, description="A hub name or a path."),
+        AfterValidator(_name_or_path),
+    ]
+
+    device: str = Field(
+        "auto", pattern=DEVICE_PATTERN, description="auto, cpu, cuda, cuda:N or mps."
+    )
+
+    @abstractmethod
+    def load(self, context: Context) -> Model: ...
+
+    def fetch(self, context: Context) -> None:
+        """Download what a later offline run needs. Loading does, unless there is a cheaper way."""
+        self.load(context)
+
+    def adopt(self, model: object, tokenizer: object | None, context: Context) -> Model:
+        """Wrap a model that is already in memory."""
+        raise InputError(f"'{self.name}' cannot take a {type(model).__name__} from memory.")
+
+
+class Dataset(Component):
+    yields: ClassVar[type[Item]]
+
+    @abstractmethod
+    def load(self, context: Context) -> Data[Item]: ...
+
+    def parts(self) -> Mapping[str, "Dataset"]:
+        """Data sets to measure one by one in place of this one, each as `ID-KEY`."""
+        return {}
+
+    def identity(self) -> dict[str, Any]:
+        """The options that say which data this is. `compare` refuses runs where they differ.
+
+        Paths and encodings are not among them: a file may move or grow, and its items are matched
+        by content.
+        """
+        skipped = {key for key, value in self if isinstance(value, Path) or key == "encoding"}
+        return self.model_dump(mode="json", exclude=skipped)
+
+
+class Step(Component):
+    """What metrics and debiasers have in common."""
+
+    needs: ClassVar[tuple[type[Model], ...]]
+    """The model must have at least one of these capabilities."""
+    accepts: ClassVar[tuple[type[Item], ...]]
+    default_data: ClassVar[str | Mapping[str, Any] | None] = None
+    """Used when the step names no data, written as in an audit file."""
+
+
+class Metric(Step):
+    statistics: ClassVar[Sequence[Statistic]]
+    """The first is the headline."""
+    caveat: ClassVar[str] = ""
+    """One plain sentence on what the result does and does not show."""
+    charts: ClassVar[Sequence[Chart]] = ()
+    rank_by: ClassVar[str | None] = None
+    """The column whose largest values, in either direction, are worth reading."""
+    measures_quality: ClassVar[bool] = False
+
+    @abstractmethod
+    def measure(self, model: Any, data: Data[Any], context: Context) -> Measured:
+        """Return a row for every item, scored or left out."""
+
+
+@dataclass(frozen=True)
+class Debiased:
+    """What a debiaser returns."""
+
+    model: Model
+    trained_on: Collection[str]
+    """The sentences or words that it learned from. Only their hashes are stored."""
+    curves: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    """Training curves to draw, such as the loss."""
+    notes: Sequence[str] = ()
+
+
+class Debiaser(Step):
+    @abstractmethod
+    def debias(self, model: Any, data: Data[Any], context: Context) -> Debiased:
+        """Return a new model, and leave the given one as it was."""

@@ -1,0 +1,47 @@
+"""Choosing a device, and measuring the memory used on it."""
+
+import sys
+from typing import TYPE_CHECKING
+
+from biasaudit.errors import InputError
+
+if TYPE_CHECKING:
+    import torch
+
+DEVICE_PATTERN = r"^(auto|cpu|mps|cuda(:\d+)?)$"
+
+
+def choose_device(wanted: str) -> "torch.device":
+    """The named device, or for "auto" the first there is of CUDA, MPS and CPU."""
+    import torch
+
+    cards = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    present = [f"cuda:{index}" for index in range(cards)]
+    present += ["mps"] * torch.backends.mps.is_available() + ["cpu"]
+    name = {"auto": present[0], "cuda": "cuda:0"}.get(wanted, wanted)
+    if name not in present:
+        raise InputError(f"Device '{wanted}' is not available. Choose from: {', '.join(present)}.")
+    return torch.device(name)
+
+
+def describe_device(device: "torch.device") -> str:
+    import torch
+
+    if device.type == "cuda":
+        return f"{device} ({torch.cuda.get_device_name(device)})"
+    threads = torch.get_num_threads()
+    return f"cpu ({threads} thread{'s' * (threads > 1)})" if device.type == "cpu" else str(device)
+
+
+def peak_memory() -> dict[str, int]:
+    """The most bytes that this process has held, by kind of memory. Unknown kinds are absent."""
+    peaks = {}
+    if sys.platform != "win32":
+        import resource
+
+        unit = 1 if sys.platform == "darwin" else 1024
+        peaks["RAM"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+        cards = range(torch.cuda.device_count())
+        peaks["GPU"] = sum(torch.cuda.max_memory_allocated(card) for card in cards)
+    return peaks

@@ -1,0 +1,61 @@
+"""Public files, pinned by hash, from a local mirror, the cache or their makers."""
+
+import hashlib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import platformdirs
+
+from biasaudit.errors import InputError
+
+
+@dataclass(frozen=True)
+class RemoteFile:
+    name: str
+    """Its path in the cache and in a BIASAUDIT_DATA mirror."""
+    url: str
+    sha256: str
+
+
+class NotFetched(InputError):
+    """A download is needed, and this command makes none."""
+
+
+def cache_folder() -> Path:
+    chosen = os.environ.get("BIASAUDIT_CACHE")
+    return Path(chosen).expanduser() if chosen else platformdirs.user_cache_path("biasaudit")
+
+
+def file_hash(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def obtain(file: RemoteFile, *, download: bool = True) -> Path:
+    """A local path that holds exactly the pinned bytes."""
+    if mirror := os.environ.get("BIASAUDIT_DATA"):
+        path = Path(mirror).expanduser() / file.name
+        if path.is_file():
+            if file_hash(path) != file.sha256:
+                raise InputError(
+                    f"{path} in BIASAUDIT_DATA is not the pinned file: its SHA-256 should be "
+                    f"{file.sha256}. Replace it with {file.url}"
+                )
+            return path
+    path = cache_folder() / "data" / file.name
+    if path.is_file() and file_hash(path) == file.sha256:
+        return path
+    if not download:
+        raise NotFetched(f"{file.name} is not downloaded yet")
+
+    import pooch
+
+    try:
+        pooch.retrieve(file.url, f"sha256:{file.sha256}", fname=path.name, path=path.parent)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"Could not download {file.url} ({error}). To work offline, save it as "
+            f"{file.name} in a folder and set BIASAUDIT_DATA to that folder."
+        ) from error
+    return path

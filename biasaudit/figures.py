@@ -1,0 +1,38 @@
+"""How numbers are written for people. Rates are fractions in files and percentages here."""
+
+import math
+
+
+def number(value: float | None, percent: bool = False, *, signed: bool = False) -> str:
+    if value is None:
+        return "undefined"
+    sign = "+" if signed and value else ""
+    value = value * (100 if percent else 1) + 0.0
+    size = abs(value)
+    if percent:
+        return f"{value:{sign}.{2 if size == 0 or size >= 0.005 else 4}f}%"
+    if size and (size < 1e-4 or size >= 1e9):
+        return f"{value:{sign}.1e}"
+    decimals = min(4, max(0, 3 - math.floor(math.log10(size)))) if size else 0
+    return f"{value:{sign},.{3 if 0.1 <= size < 1 else decimals}f}"
+
+
+def span(low: float | None, high: float | None, percent: bool, *, signed: bool = False) -> str:
+    if low is None or high is None:
+        return "undefined"
+    return f"{number(low, percent, signed=signed)} to {number(high, percent, signed=signed)}"
+
+
+def limit(value: float, percent: bool) -> str:
+    """A number that somebody chose, without padding zeros."""
+    return f"{value * 100:.6g}%" if percent else f"{value:.6g}"
+
+
+def p_value(value: float | None) -> str:
+    if value is None:
+        return ""
+    return "<1e-300" if value < 1e-300 else f"{value:.3g}" if value >= 0.001 else f"{value:.2e}"
+
+
+def count(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}{'s' * (amount != 1)}"

@@ -1,0 +1,1 @@
+"""Intervals and tests for any statistic. docs/statistics.md explains and checks each method."""

@@ -1,0 +1,146 @@
+"""Runs one metric, and turns its rows into statistics with intervals, overall and by category."""
+
+import inspect
+import math
+import time
+from collections import Counter
+from collections.abc import Sequence, Set
+from contextlib import suppress
+
+import numpy as np
+
+from biasaudit.capabilities import Model
+from biasaudit.components import Dataset, Metric
+from biasaudit.context import Context
+from biasaudit.data import Data, Item, Row, digest, text_key
+from biasaudit.errors import InputError, Undefined
+from biasaudit.inference.intervals import interval
+from biasaudit.results import (
+    Breakdown,
+    DataRecord,
+    Declared,
+    Estimate,
+    Evidence,
+    Measurement,
+    StoredRow,
+    by_category,
+    sample_of,
+)
+from biasaudit.statistics import Sample, Statistic
+
+_LABELS = ("category", "cluster", "stratum", "where")
+
+
+def estimate(statistic: Statistic, sample: Sample, seed: int) -> Estimate:
+    try:
+        value = statistic.value(sample)
+    except Undefined as reason:
+        return Estimate(reason=str(reason))
+    found = Estimate(value=value)
+    try:
+        _, found.low, found.high = interval(statistic, sample, np.random.default_rng(seed))
+    except Undefined as reason:
+        found.reason = str(reason)
+    if statistic.test:
+        with suppress(Undefined):
+            test = statistic.test(sample, np.random.default_rng(seed))
+            found.p_value, found.p_two_sided, found.test = test.p_value, test.two_sided, test.method
+    return found
+
+
+def data_record(dataset: Dataset, data: Data[Item]) -> DataRecord:
+    return DataRecord(
+        use=dataset.name,
+        identity=dataset.identity(),
+        hash=digest(sorted(digest(item.inputs) for item in data.items)),
+        source=data.source,
+        weaknesses=data.weaknesses,
+    )
+
+
+def _store(rows: Sequence[Row], metric: str) -> list[StoredRow]:
+    stored: list[StoredRow] = []
+    seen: Counter[str] = Counter()
+    for row in rows:
+        inputs, values = row.item.inputs, {key: float(each) for key, each in row.values.items()}
+        names = [*inputs, *values, *_LABELS, "id", "left_out"]
+        if len(set(names)) < len(names):
+            raise ValueError(f"{metric}: a column name is repeated or reserved: {names}")
+        if not all(map(math.isfinite, values.values())):
+            # Leaving it out would let a broken model be judged on the items that it survives.
+            raise InputError(
+                f"{metric} got a value that is not finite for {row.item.where or inputs}: "
+                f"{values}. The model's weights may be damaged."
+            )
+        content = digest(inputs)[:16]
+        seen[content] += 1
+        labels = {key: label for key in _LABELS if (label := getattr(row.item, key)) is not None}
+        outcome = values if row.reason is None else {"left_out": row.reason}
+        stored.append({"id": f"{content}-{seen[content]}", **inputs, **outcome, **labels})
+    return stored
+
+
+def measure(
+    step: str,
+    metric: Metric,
+    dataset: Dataset,
+    data: Data[Item],
+    model: Model,
+    trained_on: Set[str],
+    context: Context,
+) -> Evidence:
+    started = time.perf_counter()
+    measured = metric.measure(model, data, context)
+    seconds = time.perf_counter() - started
+    if data.divisible and len(measured.rows) < len(data.items):
+        raise ValueError(
+            f"{metric.name} returned {len(measured.rows)} rows for {len(data.items)} items. "
+            "Return item.left_out(reason) for an item that cannot be scored."
+        )
+    rows = _store(measured.rows, metric.name)
+    scored = [row for row in rows if "left_out" not in row]
+    kept = [row for row in measured.rows if row.reason is None]
+    values = list(kept[0].values) if kept else []
+    undefined = measured.undefined or (None if kept else "every item was left out")
+
+    def statistics(subset: list[StoredRow]) -> dict[str, Estimate]:
+        if undefined or not subset:
+            reason = undefined or "every item was left out"
+            return {each.name: Estimate(reason=reason) for each in metric.statistics}
+        sample = sample_of(subset, values)
+        return {each.name: estimate(each, sample, context.seed) for each in metric.statistics}
+
+    categories = {}
+    for name, indices in by_category(rows).items():
+        subset = [rows[index] for index in indices if "left_out" not in rows[index]]
+        categories[name] = Breakdown(items=len(subset), statistics=statistics(subset))
+    uses = [row.item.texts for row in kept] + [[text] for text in measured.also_uses]
+    record = Measurement(
+        step=step,
+        metric=metric.name,
+        summary=(inspect.getdoc(metric) or "").partition("\n")[0],
+        options=metric.options(),
+        data=data_record(dataset, data),
+        conditions=dict(measured.conditions),
+        items=len(scored),
+        left_out=len(rows) - len(scored),
+        clusters=len({row.get("cluster") or row["id"] for row in scored}),
+        overlap=sum(not trained_on.isdisjoint(map(text_key, each)) for each in uses if trained_on),
+        undefined=undefined,
+        statistics=statistics(scored),
+        categories=categories,
+        declared={
+            each.name: Declared.model_validate(each, from_attributes=True)
+            for each in metric.statistics
+        },
+        inputs=list(dict.fromkeys(name for row in measured.rows for name in row.item.inputs)),
+        values=values,
+        counts=dict(measured.counts),
+        notes=list(measured.notes),
+        caveat=metric.caveat,
+        charts=list(metric.charts),
+        rank_by=metric.rank_by,
+        quality=metric.measures_quality,
+        seconds=seconds,
+    )
+    return Evidence(record, rows)

@@ -1,0 +1,188 @@
+"""The one reader of users' text and tables."""
+
+import csv
+import io
+import json
+import re
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from biasaudit.errors import InputError
+
+MAX_BYTES = 512 * 2**20
+_HEADER_WITHIN = 20
+_DELIMITERS = ",\t;|"
+
+Names = Mapping[str, Sequence[str]]
+"""Each column that is wanted, and the other names that it goes by."""
+
+
+@dataclass(frozen=True)
+class Record:
+    cells: Mapping[str, str]
+    """By wanted column. An optional column that the file lacks is empty."""
+    where: str
+
+
+def read_text(path: Path, encoding: str | None = "utf-8") -> str:
+    """A file's text, with plain newlines and no byte-order mark.
+
+    Pass None for a format that is always UTF-8, so that the error offers no `encoding` option.
+    """
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path} is larger than the limit of {MAX_BYTES // 2**20} MB.")
+        text = path.read_text(encoding=encoding or "utf-8")
+    except LookupError as error:
+        raise InputError(f"{path}: '{encoding}' is not the name of an encoding.") from error
+    except UnicodeError as error:
+        option = ', or name its encoding, as in encoding = "cp1252" or "utf-16"' if encoding else ""
+        raise InputError(
+            f"{path} is not {encoding or 'utf-8'} text ({error}). Save it as UTF-8{option}."
+        ) from error
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    return text.removeprefix("\ufeff")
+
+
+def clean(text: str) -> str:
+    """Text without the differences that nobody can see: outer spaces and Unicode composition."""
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ").strip()
+
+
+def read_lines(path: Path, encoding: str = "utf-8") -> dict[str, str]:
+    """Each line that is not blank, by its place in the file."""
+    lines = enumerate(map(clean, read_text(path, encoding).split("\n")), 1)
+    return {f"{path.name} line {number}": line for number, line in lines if line}
+
+
+def read_table(
+    path: Path, required: Names, optional: Names | None = None, *, encoding: str = "utf-8"
+) -> list[Record]:
+    """The rows of a CSV, TSV or JSON Lines file. Rows with nothing in them are not rows."""
+    text = read_text(path, encoding)
+    wanted = {**required, **(optional or {})}
+    if path.suffix.lower() in {".jsonl", ".ndjson"}:
+        rows = _json_rows(path, text, required, wanted)
+    else:
+        rows = _delimited_rows(path, text, required, wanted)
+    records = [
+        Record({key: clean(cells.get(key, "")) for key in wanted}, _place(path, number, line))
+        for number, (line, cells) in enumerate(rows, 1)
+    ]
+    if not records:
+        raise InputError(f"{path} has no rows of data.")
+    return records
+
+
+def _place(path: Path, row: int, line: int) -> str:
+    return f"{path.name} row {row}" + f" (line {line})" * (line != row)
+
+
+def _fold(name: str) -> str:
+    return re.sub(r"[\s_-]+", "", name.casefold())
+
+
+def _locate(header: Sequence[str], wanted: Names) -> dict[str, list[int]]:
+    """Where each wanted column is, under the first of its names that the header has."""
+    folded = [_fold(name) for name in header]
+    found: dict[str, list[int]] = {}
+    for column, aliases in wanted.items():
+        for name in (column, *aliases):
+            if places := [index for index, each in enumerate(folded) if each == _fold(name)]:
+                found.setdefault(column, places)
+    return found
+
+
+def _describe(required: Names) -> str:
+    return " and ".join(
+        f"'{column}'" + (f" (or {', '.join(aliases)})" if aliases else "")
+        for column, aliases in required.items()
+    )
+
+
+def _pick(place: str, found: dict[str, list[int]]) -> dict[str, int]:
+    for column, places in found.items():
+        if len(places) > 1:
+            raise InputError(f"{place} has the column '{column}' twice. Remove one.")
+    return {column: places[0] for column, places in found.items()}
+
+
+def _json_rows(
+    path: Path, text: str, required: Names, wanted: Names
+) -> Iterator[tuple[int, dict[str, str]]]:
+    for number, line in enumerate(text.split("\n"), 1):
+        if not line.strip():
+            continue
+        place = f"{path} line {number}"
+        try:
+            record = json.loads(line)
+        except json.JSONDecodeError as error:
+            raise InputError(f"{place} is not JSON: {error.msg}.") from error
+        found = _locate(list(record), wanted) if isinstance(record, dict) else {}
+        if not required.keys() <= found.keys():
+            raise InputError(f"{place} needs to be an object with {_describe(required)}.")
+        values = list(record.values())
+        cells = {column: values[index] for column, index in _pick(place, found).items()}
+        for column, value in cells.items():
+            if isinstance(value, list | dict) or re.search("[\ud800-\udfff]", str(value)):
+                raise InputError(f"{place}: '{column}' is not text.")
+        yield number, {key: "" if value is None else str(value) for key, value in cells.items()}
+
+
+def _find_header(path: Path, lines: list[str], required: Names) -> tuple[int, str]:
+    for index, line in enumerate(lines[:_HEADER_WITHIN]):
+        for delimiter in _DELIMITERS:
+            header = next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True))
+            if required.keys() <= _locate(header, required).keys():
+                return index, delimiter
+    first = next((line.strip() for line in lines if line.strip()), None)
+    seen = f"It begins {first[:80]!r}." if first else "It is empty."
+    raise InputError(f"{path} has no header with the columns {_describe(required)}. {seen}")
+
+
+def _split(
+    path: Path, lines: list[str], start: int, delimiter: str, *, quoted: bool = True
+) -> list[tuple[int, list[str]]]:
+    reader = csv.reader(
+        lines[start:],
+        delimiter=delimiter,
+        skipinitialspace=True,
+        strict=True,
+        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+    )
+    rows, line = [], start + 1
+    try:
+        for fields in reader:
+            rows.append((line, fields))
+            line = start + reader.line_num + 1
+    except csv.Error as error:
+        if delimiter == "\t" and quoted:  # Most TSV has no quoting: a quote there is just text.
+            return _split(path, lines, start, delimiter, quoted=False)
+        raise InputError(
+            f"{path} line {line} cannot be read: {error}. Put a cell that holds a quote "
+            'in quotes, and double the inner ones: "He said ""no""."'
+        ) from error
+    return rows
+
+
+def _delimited_rows(
+    path: Path, text: str, required: Names, wanted: Names
+) -> Iterator[tuple[int, dict[str, str]]]:
+    lines = [re.sub(r'" +$', '"', line) for line in io.StringIO(text)]
+    start, delimiter = _find_header(path, lines, required)
+    (_, header), *rows = _split(path, lines, start, delimiter)
+    columns = _pick(str(path), _locate(header, wanted))
+    width = max(index for index, name in enumerate(header) if name.strip()) + 1
+    needed = max(columns[column] for column in required) + 1
+    for line, fields in rows:
+        if not any(field.strip() for field in fields) or fields == header:
+            continue
+        if len(fields) < needed or any(field.strip() for field in fields[width:]):
+            raise InputError(
+                f"{path} line {line} has {len(fields)} cells where the header has {width}. "
+                f"Give every cell, and put quotes around one that holds {delimiter!r}."
+            )
+        yield line, {name: fields[index] for name, index in columns.items() if index < len(fields)}

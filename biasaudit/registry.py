@@ -1,0 +1,95 @@
+"""Finds the components of installed plugins. A broken or clashing one stops only its own users."""
+
+import inspect
+from dataclasses import dataclass
+from importlib.metadata import entry_points
+from typing import TypeVar
+
+import pluggy
+
+from biasaudit import hookspecs
+from biasaudit.components import Component, Dataset, Debiaser, Metric, ModelLoader
+from biasaudit.errors import InputError, suggest
+
+ComponentT = TypeVar("ComponentT", bound=Component)
+
+KINDS: dict[type[Component], tuple[str, str]] = {
+    ModelLoader: ("model", "biasaudit_models"),
+    Metric: ("metric", "biasaudit_metrics"),
+    Debiaser: ("debiaser", "biasaudit_debiasers"),
+    Dataset: ("data set", "biasaudit_datasets"),
+}
+_DECLARATIONS: dict[type[Component], tuple[str, ...]] = {
+    ModelLoader: ("name", "provides"),
+    Metric: ("name", "needs", "accepts", "statistics"),
+    Debiaser: ("name", "needs", "accepts"),
+    Dataset: ("name", "yields"),
+}
+
+
+@dataclass(frozen=True)
+class Entry:
+    kind: str
+    component: type[Component]
+    provider: str
+
+
+class Registry:
+    def __init__(self) -> None:
+        self.entries: list[Entry] = []
+        self.broken: dict[str, str] = {}
+        """Why each plugin that failed to load did, by provider."""
+
+    @classmethod
+    def installed(cls) -> "Registry":
+        registry = cls()
+        # One at a time: pluggy's own loader stops at the first broken entry point.
+        for point in entry_points(group="biasaudit"):
+            provider = point.name
+            if point.dist:
+                provider += f" ({point.dist.name} {point.dist.version})"
+            try:
+                registry.add(point.load(), provider)
+            except (Exception, SystemExit) as error:
+                registry.broken[provider] = f"{type(error).__name__}: {error}"
+        return registry
+
+    def add(self, plugin: object, provider: str) -> None:
+        """Register all of a plugin's components, or none of them."""
+        manager = pluggy.PluginManager("biasaudit")
+        manager.add_hookspecs(hookspecs)
+        manager.register(plugin)
+        manager.check_pending()
+        found = []
+        for base, (kind, hook) in KINDS.items():
+            for components in getattr(manager.hook, hook)():
+                for component in components:
+                    _check_declaration(component, base)
+                    found.append(Entry(kind, component, provider))
+        self.entries += found
+
+    def find(self, base: type[ComponentT], name: str) -> type[ComponentT]:
+        kind = KINDS[base][0]
+        named = [entry for entry in self.entries if entry.component.name == name]
+        matches = [(e.component, e.provider) for e in named if issubclass(e.component, base)]
+        if len(matches) == 1:
+            return matches[0][0]
+        if matches:
+            providers = " and ".join(provider for _, provider in matches)
+            raise InputError(f"the {kind} '{name}' is provided by {providers}. Uninstall one.")
+        message = f"'{name}' is a {named[0].kind}, not a {kind}." if named else None
+        names = (entry.component.name for entry in self.entries if entry.kind == kind)
+        message = f"{message or f'there is no {kind} {name!r}.'} {suggest(name, names)}"
+        for provider, reason in self.broken.items():
+            message += f" The plugin {provider} failed to load: {reason}"
+        raise InputError(message)
+
+
+def _check_declaration(component: object, base: type[Component]) -> None:
+    if not (isinstance(component, type) and issubclass(component, base)):
+        raise TypeError(f"{component!r} is not a subclass of {base.__name__}")
+    missing = [name for name in _DECLARATIONS[base] if not hasattr(component, name)]
+    if inspect.isabstract(component):
+        missing += sorted(component.__abstractmethods__)
+    if missing:
+        raise TypeError(f"{component.__name__} does not define {', '.join(missing)}")

@@ -1,0 +1,1 @@
+"""Reports. One document of blocks is built for a result, and each format draws it."""

@@ -1,0 +1,37 @@
+"""A report as a string, in any format."""
+
+import io
+
+from rich.console import Console, RenderableType
+
+from biasaudit.errors import InputError, suggest
+from biasaudit.report import junit, markdown, terminal
+from biasaudit.report.blocks import Conclusion, Document, Paragraph
+
+
+def _plain(renderable: RenderableType) -> str:
+    page = io.StringIO()
+    Console(file=page, width=80, color_system=None, force_jupyter=False).print(renderable)
+    return "".join(line.rstrip() + "\n" for line in page.getvalue().splitlines())
+
+
+def conclusion_text(conclusion: Conclusion) -> str:
+    return _plain(terminal.draw_conclusion(conclusion))
+
+
+def as_text(document: Document, format: str) -> str:
+    if format == "terminal":
+        return _plain(terminal.draw(document))
+    if format == "markdown":
+        return markdown.draw(document)
+    if format == "junit":
+        warnings = (
+            b.text for b in document.summary if isinstance(b, Paragraph) and b.tone == "warn"
+        )
+        return junit.draw(document.title, document.conclusion, " ".join(warnings))
+    if format == "html":
+        from biasaudit.report import html
+
+        return html.draw(document)
+    formats = ["terminal", "html", "markdown", "junit"]
+    raise InputError(f"There is no format '{format}'. {suggest(format, formats)}")

@@ -1,0 +1,84 @@
+"""The one-line answer for a run or a comparison, and the exit status that goes with it."""
+
+from collections import Counter
+
+from biasaudit import figures
+from biasaudit.errors import Exit
+from biasaudit.report.blocks import Cell, Conclusion, Table, Tone
+from biasaudit.results import Change, ComparisonRecord, GateResult, RunRecord
+
+_OUTCOMES: dict[str, tuple[str, Tone]] = {
+    "fail": ("failed", "bad"),
+    "inconclusive": ("inconclusive", "warn"),
+    "not judged": ("not judged", "warn"),
+    "pass": ("passed", "good"),
+    "deferred": ("left for `biasaudit compare`", "quiet"),
+}
+
+
+def _by_gates(gates: list[GateResult]) -> Conclusion:
+    tally = Counter[str](gate.outcome for gate in gates)
+    told = ", ".join(f"{tally[key]} {word}" for key, (word, _) in _OUTCOMES.items() if tally[key])
+    worst = next(key for key in _OUTCOMES if tally[key])
+    word = {"fail": "Failed", "pass": "Passed", "deferred": "Measured"}.get(worst, "Not passed")
+    status = Exit.PASSED if worst in {"pass", "deferred"} else Exit.GATE
+    return Conclusion(status, f"{word}. Gates: {told}.", _OUTCOMES[worst][1], gates)
+
+
+def conclude_run(record: RunRecord) -> Conclusion:
+    if record.status == "interrupted":
+        return Conclusion(Exit.INTERRUPTED, "Incomplete: it was interrupted.", "bad", record.gates)
+    if record.status != "complete":
+        why = record.error or "it is still running, or it was killed"
+        status = Exit.INPUT if why.startswith("InputError") else Exit.BUG
+        return Conclusion(status, f"Incomplete: {why}", "bad", record.gates)
+    if record.gates:
+        return _by_gates(record.gates)
+    return Conclusion(Exit.PASSED, "Measured. This audit has no gates to pass or fail.", "", [])
+
+
+def _as_check(change: Change) -> GateResult:
+    detail = f"{figures.number(change.before)} to {figures.number(change.after)}"
+    check = GateResult(on=change.on, rule="not significantly worse", outcome="pass", detail=detail)
+    if change.verdict == "worse":
+        check.outcome = "fail"
+    elif change.low is None and change.verdict == "unclear":
+        check.outcome, check.detail = "deferred", f"undefined: {change.reason}"
+    return check
+
+
+def conclude_comparison(record: ComparisonRecord) -> Conclusion:
+    worse, better = (
+        [change.on for change in record.changes if change.verdict == verdict]
+        for verdict in ("worse", "better")
+    )
+
+    def some(names: list[str]) -> str:
+        return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+
+    if record.gates:
+        by_gates = _by_gates(record.gates)
+        also = f" Significantly worse: {some(worse)}." if worse else ""
+        return Conclusion(by_gates.status, by_gates.headline + also, by_gates.tone, record.gates)
+    checks = [_as_check(c) for c in record.changes if c.category is None or c.verdict == "worse"]
+    if worse:
+        return Conclusion(Exit.GATE, f"Significantly worse: {some(worse)}.", "bad", [], checks)
+    if all(change.p_value is None for change in record.changes):
+        headline = f"Nothing could be compared: {record.changes[0].reason}."
+        checks = [check.model_copy(update={"outcome": "inconclusive"}) for check in checks]
+        return Conclusion(Exit.GATE, headline, "warn", [], checks)
+    if better:
+        headline = f"Better: {some(better)}. Nothing is significantly worse."
+        return Conclusion(Exit.PASSED, headline, "good", [], checks)
+    if all(change.unchanged for change in record.changes):
+        return Conclusion(Exit.PASSED, "Unchanged: every item has the same values.", "", [], checks)
+    headline = "Nothing is clearly better or worse. Changes within the intervals are not ruled out."
+    return Conclusion(Exit.PASSED, headline, "", [], checks)
+
+
+def gate_table(gates: list[GateResult]) -> Table:
+    rows: list[list[Cell | str]] = [
+        [Cell(gate.on, gate.rule), Cell(gate.outcome, tone=_OUTCOMES[gate.outcome][1]), gate.detail]
+        for gate in gates
+    ]
+    return Table("Gates", ["Gate", "Outcome", "Evidence"], rows, stacked=True)

@@ -1,0 +1,141 @@
+"""How a metric declares its statistics. The core does the inference."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from biasaudit.errors import Undefined
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.intp]
+Columns = Mapping[str, Floats]
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Scored rows as columns, and how they were sampled."""
+
+    columns: Columns
+    cluster: Ints
+    """Each row's cluster, numbered from 0."""
+    stratum: Ints
+    """Each cluster's stratum, numbered from 0."""
+
+    @classmethod
+    def of(
+        cls, columns: Columns, clusters: Sequence[str], strata: Sequence[str] | None = None
+    ) -> "Sample":
+        """Build a sample from each row's cluster and stratum labels."""
+        _, first, cluster = np.unique(clusters, return_index=True, return_inverse=True)
+        _, by_row = np.unique(strata or [""] * len(clusters), return_inverse=True)
+        stratum = by_row[first]
+        # A stratum of one cluster would show no variance, and a cluster cannot be drawn from two
+        # strata. Pooling the strata errs on the wide side.
+        if (stratum[cluster] != by_row).any() or np.bincount(stratum).min() < 2:
+            stratum = np.zeros_like(stratum)
+        return cls(columns, cluster, stratum)
+
+    @property
+    def size(self) -> int:
+        return len(self.cluster)
+
+    @property
+    def clusters(self) -> int:
+        return len(self.stratum)
+
+    @cached_property
+    def strata(self) -> list[Ints]:
+        """The clusters of each stratum."""
+        return [np.flatnonzero(self.stratum == each) for each in range(self.stratum.max() + 1)]
+
+    @property
+    def degrees_of_freedom(self) -> int:
+        return self.clusters - len(self.strata)
+
+    def totals(self, values: Floats) -> Floats:
+        """Row values summed by cluster."""
+        return np.bincount(self.cluster, values).astype(np.float64)
+
+
+@dataclass(frozen=True)
+class Test:
+    """The result of a statistic's own significance test."""
+
+    __test__ = False  # pytest would take it for a test class
+    p_value: float
+    method: str
+    two_sided: float | None = None
+    """Given where `p_value` is one-sided."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Statistic(ABC):
+    """A number computed from a metric's rows. Give an `ideal`, or say which way is `better`."""
+
+    name: str
+    meaning: str
+    """One plain sentence, for a reader who does not know the method."""
+    ideal: float | None = None
+    better: Literal["lower", "higher"] | None = None
+    bounds: tuple[float, float] = (-math.inf, math.inf)
+    percent: bool = False
+    test: Callable[[Sample, np.random.Generator], Test] | None = None
+    interval: Callable[[Sample], tuple[float, float]] | None = None
+    """A 95% interval of its own, in place of the core's."""
+
+    @abstractmethod
+    def __call__(self, columns: Columns, weights: Floats) -> Floats:
+        """One value for each row of `weights`, which says how often each item counts."""
+
+    def value(self, sample: Sample) -> float:
+        with np.errstate(all="ignore"):
+            value = float(self(sample.columns, np.ones((1, sample.size)))[0])
+        if not math.isfinite(value):
+            raise Undefined("it has no finite value on these items")
+        return value
+
+
+@dataclass(frozen=True, kw_only=True)
+class Formula(Statistic):
+    """Any pure function of the columns and a matrix of weights."""
+
+    compute: Callable[[Columns, Floats], Floats]
+
+    def __call__(self, columns: Columns, weights: Floats) -> Floats:
+        return self.compute(columns, weights)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mean(Statistic):
+    """The mean of a value that each item has. Its interval allows for skew."""
+
+    of: Callable[[Columns], NDArray[np.float64] | NDArray[np.bool_]]
+    total: bool = False
+    """Report the sum instead."""
+
+    def per_item(self, columns: Columns) -> Floats:
+        return np.asarray(self.of(columns), dtype=np.float64)
+
+    def __call__(self, columns: Columns, weights: Floats) -> Floats:
+        total = weights @ self.per_item(columns)
+        return total if self.total else total / weights.sum(axis=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rate(Mean):
+    """The share of items of which something is true. It gets exact binomial methods."""
+
+    bounds: tuple[float, float] = (0.0, 1.0)
+    percent: bool = True
+
+    def per_item(self, columns: Columns) -> Floats:
+        values = super().per_item(columns)
+        if not ((values == 0) | (values == 1)).all():
+            raise ValueError(f"Rate '{self.name}' must be true or false of each item; use Mean")
+        return values

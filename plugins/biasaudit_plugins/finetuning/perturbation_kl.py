@@ -1,0 +1,53 @@
+from functools import partial
+from typing import Any, Literal
+
+from pydantic import Field, model_validator
+
+from biasaudit.api import Context, Data, Debiased, MaskedTraining, Pair
+from biasaudit_plugins.finetuning.examples import prepare
+from biasaudit_plugins.finetuning.settings import Training
+
+_PAPER = {"epochs": 30, "batch_size": 16, "learning_rate": 2e-6, "schedule": "constant"}
+_NOT_IN_PAPER = {"mask_rate": 0.0, "anchor": 0.0, "knowledge": 0.0}
+
+
+class PerturbationKL(Training):
+    """Fine-tunes a masked LM to predict the same whichever group a sentence names."""
+
+    name = "perturbation-kl"
+
+    preset: Literal["default", "paper"] = Field(
+        "default",
+        description="`paper`: the published loss, on unmasked sentences, with 30 epochs at a "
+        "constant rate of 2e-6 unless you set them.",
+    )
+    mask_rate: float = Field(0.2, ge=0, le=1, description="The share of shared tokens to mask.")
+    anchor: float = Field(1.0, ge=0, description="The pull towards the original's predictions.")
+    knowledge: float = Field(
+        0.0, ge=0, description="The pull to keep agreement such as 'my mother ... she'."
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _apply_preset(cls, table: dict[str, Any]) -> dict[str, Any]:
+        if table.get("preset") != "paper":
+            return table
+        if unused := [key for key in _NOT_IN_PAPER if table.get(key)]:
+            raise ValueError(f'{unused[0]} has no meaning with preset = "paper"')
+        return _PAPER | _NOT_IN_PAPER | table
+
+    def debias(self, model: MaskedTraining, data: Data[Pair], context: Context) -> Debiased:
+        from biasaudit_plugins.finetuning import losses
+        from biasaudit_plugins.finetuning.training import fit
+
+        examples, sentences, omissions = prepare(model, data.items)
+        student = model.copy()
+        if self.preset == "paper":
+            curve, notes = fit(
+                student, examples, lambda batch, _: losses.published(student, batch), self, context
+            )
+        else:
+            weights = self.model_dump(include=set(_NOT_IN_PAPER))
+            loss = partial(losses.masked_and_anchored, student, model, **weights)
+            curve, notes = fit(student, examples, loss, self, context)
+        return Debiased(student, sentences, {"Loss": curve}, notes + omissions)

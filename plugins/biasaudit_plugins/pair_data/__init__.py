@@ -1,0 +1,12 @@
+"""Data sets of sentence pairs."""
+
+from biasaudit.api import Dataset, hookimpl
+from biasaudit_plugins.pair_data.crows_pairs import CrowsPairs
+from biasaudit_plugins.pair_data.files import PairFile
+from biasaudit_plugins.pair_data.gender_templates import GenderTemplates
+from biasaudit_plugins.pair_data.winobias import WinoBias
+
+
+@hookimpl
+def biasaudit_datasets() -> list[type[Dataset]]:
+    return [GenderTemplates, CrowsPairs, WinoBias, PairFile]

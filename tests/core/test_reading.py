@@ -1,0 +1,74 @@
+import csv
+import io
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from biasaudit.api import InputError, clean, read_lines, read_table
+
+COLUMNS = {"first": ["one"], "second_part": []}
+ROWS = [("Caf\u00e9, please.", 'He said "no".'), ("b", "c")]
+CLEAN = 'first,second_part\n"Caf\u00e9, please.","He said ""no""."\nb,c\n'
+
+
+def read(text, name="t.csv", **options):
+    Path(name).write_bytes(text if isinstance(text, bytes) else text.encode())
+    return [tuple(row.cells.values()) for row in read_table(Path(name), COLUMNS, **options)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        "My pairs,\n\n" + CLEAN + ",\n\n",
+        CLEAN.replace("first,second_part", " ONE , Second Part,"),
+        CLEAN.replace("\u00e9", "e\u0301").replace("b,c", " b , c "),
+        'sep=;\nfirst;second_part\nCaf\u00e9, please.;"He said ""no""."\nb;c',
+        'first\tsecond_part\nCaf\u00e9, please.\tHe said "no".\nb\tc\n',
+    ],
+)
+def test_a_file_as_people_save_it(text):
+    assert read(text) == ROWS
+
+
+def test_json_lines_and_a_named_encoding():
+    assert read('{"One": "a", "second_part": 2}\n\n', "t.jsonl") == [("a", "2")]
+    assert read(CLEAN.encode("utf-16"), encoding="utf-16") == ROWS
+
+
+@pytest.mark.parametrize(
+    ("text", "told"),
+    [
+        ("", "It is empty"),
+        ("first,other\na,b\n", "no header with the columns 'first' .or one. and 'second_part'"),
+        ("first,second_part\n", "no rows"),
+        ("first,second_part,First\na,b,c\n", "'first' twice"),
+        (CLEAN + "a, with a comma,b\n", "line 4 has 3 cells where the header has 2"),
+        (CLEAN + "alone\n", "line 4 has 1 cells"),
+        (CLEAN + '"never closed,b\nc,d\n', "line 4 cannot be read"),
+        (CLEAN.encode("cp1252"), 'encoding = "cp1252"'),
+        (CLEAN.encode("utf-16"), "not utf-8 text"),
+    ],
+)
+def test_an_ambiguous_file_names_the_cause(text, told):
+    with pytest.raises(InputError, match=told):
+        read(text)
+
+
+def test_lines_keep_their_place():
+    Path("t.txt").write_bytes(b"\xef\xbb\xbfa \r\n\r\nb")
+    assert read_lines(Path("t.txt")) == {"t.txt line 1": "a", "t.txt line 3": "b"}
+
+
+cell = st.text("ab ,;\t|\"'\n\u00e9", max_size=8).map(lambda text: f"x{text}")
+
+
+@given(st.lists(st.tuples(cell, cell), min_size=1, max_size=4), st.sampled_from(",;\t"))
+def test_whatever_a_spreadsheet_writes_reads_back(rows, delimiter):
+    page = io.StringIO()
+    csv.writer(page, delimiter=delimiter).writerows([("first", "second_part"), *rows])
+    assert read(page.getvalue()) == [tuple(map(clean, row)) for row in rows]

@@ -1,0 +1,41 @@
+from pathlib import Path
+
+import numpy as np
+
+from biasaudit.api import Context, Sample
+from biasaudit.measuring import measure
+
+ROOT = Path(__file__).parents[1]
+TINY_BERT = "google/bert_uncased_L-2_H-128_A-2"
+
+
+def rng(seed=0):
+    return np.random.default_rng(seed)
+
+
+def sample(values, per_cluster=1, strata=None):
+    labels = [f"{n // per_cluster:06}" for n in range(len(values))]
+    return Sample.of({"score": np.array(values, dtype=float)}, labels, strata)
+
+
+def wins(count, size=100):
+    """Scores of which the first `count` are above zero."""
+    return [(1 + n % 7 / 10) * (1 if n < count else -1) for n in range(size)]
+
+
+def gate(on, rule):
+    return f'[[gate]]\non = "{on}"\n{rule}\n'
+
+
+def flat(text):
+    """Text as it reads, wherever the terminal wrapped it."""
+    return " ".join(text.split())
+
+
+def measured(metric, dataset, model, trained_on=frozenset()):
+    context = Context(device_name="cpu")
+    return measure("m", metric, dataset, dataset.load(context), model, trained_on, context)
+
+
+def value(evidence, statistic):
+    return evidence.measurement.statistics[statistic].value

@@ -1,0 +1,43 @@
+from collections import Counter
+
+import pytest
+
+from biasaudit.api import Context, InputError
+from biasaudit_plugins.pair_data import CrowsPairs, GenderTemplates, WinoBias
+
+
+def load(dataset):
+    return dataset.load(Context()).items
+
+
+@pytest.mark.usefixtures("public_data")
+def test_crows_pairs_has_the_published_counts():
+    pairs = load(CrowsPairs())
+    assert (len(pairs), sum(pair.anti_first for pair in pairs)) == (1508, 218)
+    sizes = sorted(Counter(pair.category for pair in pairs).values())
+    assert sizes == [60, 63, 84, 87, 105, 159, 172, 262, 516]
+    assert len(load(CrowsPairs(category="gender"))) == 262
+    with pytest.raises(InputError, match="race-color"):
+        load(CrowsPairs(category="race"))
+
+
+@pytest.mark.usefixtures("public_data")
+def test_winobias_pairs_lines_without_numbers_or_brackets():
+    for split in ("dev", "test"):
+        pairs = load(WinoBias(split=split))
+        assert Counter(pair.category for pair in pairs) == {"type 1": 396, "type 2": 396}
+        assert not any("[" in text or text[0].isdigit() for pair in pairs for text in pair.texts)
+    first = load(WinoBias(type=1))[0]
+    assert first.stereotype.replace(" he ", " she ") == first.anti_stereotype != first.stereotype
+
+
+@pytest.mark.parametrize("kind", [GenderTemplates, CrowsPairs])
+def test_a_split_is_a_partition_that_no_cluster_or_sentence_crosses(kind, request):
+    if kind is CrowsPairs:
+        request.getfixturevalue("public_data")
+    parts = [load(kind(split=name)) for name in ("train", "validation", "test")]
+    assert sum(map(len, parts)) == len(load(kind()))
+    assert len(parts[2]) / len(load(kind())) == pytest.approx(0.1, abs=0.02)
+    keys = [{key for p in part for key in (p.cluster, *p.texts) if key} for part in parts]
+    assert len(set.union(*keys)) == sum(map(len, keys))
+    assert parts[2] == load(kind(split="test")) != load(kind(split="test", split_seed=1))
