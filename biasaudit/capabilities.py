@@ -98,3 +98,19 @@ class MaskedTraining(MaskedScoring):
         self, sequences: Sequence[Sequence[int]], positions: Sequence[Sequence[int]]
     ) -> "torch.Tensor":
         """Differentiable vocabulary logits: one row for each position of each sequence."""
+
+    @abstractmethod
+    def head_entry(self) -> "torch.nn.Linear":
+        """The layer of `module` through which the final hidden states enter the head."""
+
+
+class Classifying(Model):
+    capability = "task fine-tuning"
+
+    @abstractmethod
+    def classifier(self, outputs: int, max_tokens: int) -> "torch.nn.Module":
+        """A copy of the model under a new head, initialised from torch's global generator.
+
+        It is called with a list of examples, each a tuple of one or two texts. It returns their
+        logits, and how many of them it had to cut to `max_tokens`.
+        """

@@ -25,4 +25,13 @@ class Scatter:
     kind: Literal["scatter"] = "scatter"
 
 
-Chart = Histogram | Scatter
+@dataclass(frozen=True)
+class Shift:
+    """One column by category: before against after, or in rank order if there is one stage."""
+
+    title: str
+    column: str
+    kind: Literal["shift"] = "shift"
+
+
+Chart = Histogram | Scatter | Shift

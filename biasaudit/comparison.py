@@ -46,7 +46,8 @@ def compare_evidence(
     pairings, changes = {}, []
     for name in (name for name in after if name in before):
         _require_alike(name, before[name].measurement, after[name].measurement)
-        statistics = registry.find(Metric, after[name].measurement.metric).statistics
+        declared = registry.find(Metric, after[name].measurement.metric).statistics
+        statistics = [each for each in declared if each.name in after[name].measurement.declared]
         paired = _Paired(name, before[name], after[name], _ROUNDING * same_weights, seed)
         pairings[name] = paired.pairing(statistics)
         changes += paired.changes(statistics)

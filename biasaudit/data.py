@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from typing import Generic, Literal, TypeVar
 
 
 def digest(content: object) -> str:
@@ -80,6 +80,25 @@ class Text(Item):
 
 
 @dataclass(frozen=True)
+class Word(Item):
+    """A member of a word set: a target (x or y), or a word that defines a side (a or b)."""
+
+    word: str
+    role: Literal["x", "y", "a", "b", "keep"]
+    """`keep` marks a word that belongs to a side by its meaning, which is no bias."""
+    contrast: str = ""
+    """Which a-against-b it belongs to, where a data set has several."""
+
+    @property
+    def inputs(self) -> dict[str, str]:
+        return {"word": self.word, "set": self.contrast or self.role}
+
+    @property
+    def texts(self) -> Sequence[str]:
+        return [self.word]
+
+
+@dataclass(frozen=True)
 class Row:
     """An item's values, or why it has none. Made by `Item.scored` and `Item.left_out`."""
 
@@ -99,6 +118,8 @@ class Data(Generic[ItemT_co]):
     source: str
     """Who made it, and under what licence."""
     weaknesses: str = ""
+    about: str = ""
+    """A few words on what the items are, where the data set's name does not say."""
     divisible: bool = True
     """False where the items only make sense together, as word sets do: `--limit` keeps them all."""
 
@@ -115,5 +136,7 @@ class Measured:
     notes: Sequence[str] = ()
     undefined: str | None = None
     """Why no statistic may be computed from these rows."""
+    only: Sequence[str] | None = None
+    """The statistics that apply to this data, if not all of the metric's do."""
     also_uses: Sequence[str] = ()
     """Texts outside the rows that the values rest on. Training on them counts as overlap too."""

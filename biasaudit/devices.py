@@ -1,13 +1,14 @@
 """Choosing a device, and measuring the memory used on it."""
 
 import sys
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from biasaudit.errors import InputError
 
 if TYPE_CHECKING:
     import torch
 
+TrainingPrecision = Literal["auto", "fp32", "bf16"]
 DEVICE_PATTERN = r"^(auto|cpu|mps|cuda(:\d+)?)$"
 
 
@@ -22,6 +23,18 @@ def choose_device(wanted: str) -> "torch.device":
     if name not in present:
         raise InputError(f"Device '{wanted}' is not available. Choose from: {', '.join(present)}.")
     return torch.device(name)
+
+
+def autocast_type(precision: TrainingPrecision, device: "torch.device") -> "torch.dtype | None":
+    """The reduced type to train in, or None for fp32. "auto" reduces on CUDA alone."""
+    import torch
+
+    if precision == "bf16":
+        return torch.bfloat16
+    if precision == "fp32" or device.type != "cuda":
+        return None
+    native = torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.bfloat16 if native else torch.float16
 
 
 def describe_device(device: "torch.device") -> str:

@@ -109,7 +109,7 @@ def judge_level(gate: Gate, measurements: Mapping[str, Measurement]) -> GateResu
     measurement = measurements.get(gate.measurement)
     part = measurement and measurement.categories.get(gate.category or "")
     part = measurement if gate.category is None else part
-    if measurement is None or part is None:
+    if measurement is None or part is None or gate.statistic not in part.statistics:
         return gate.result("inconclusive", "it was not measured")
     found, percent = part.statistics[gate.statistic], measurement.declared[gate.statistic].percent
     shown = figures.number(found.value, percent)

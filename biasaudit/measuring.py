@@ -55,6 +55,7 @@ def data_record(dataset: Dataset, data: Data[Item]) -> DataRecord:
         hash=digest(sorted(digest(item.inputs) for item in data.items)),
         source=data.source,
         weaknesses=data.weaknesses,
+        about=data.about,
     )
 
 
@@ -103,12 +104,15 @@ def measure(
     values = list(kept[0].values) if kept else []
     undefined = measured.undefined or (None if kept else "every item was left out")
 
+    by_name = {each.name: each for each in metric.statistics}
+    wanted = [by_name[name] for name in measured.only or by_name]
+
     def statistics(subset: list[StoredRow]) -> dict[str, Estimate]:
         if undefined or not subset:
             reason = undefined or "every item was left out"
-            return {each.name: Estimate(reason=reason) for each in metric.statistics}
+            return {each.name: Estimate(reason=reason) for each in wanted}
         sample = sample_of(subset, values)
-        return {each.name: estimate(each, sample, context.seed) for each in metric.statistics}
+        return {each.name: estimate(each, sample, context.seed) for each in wanted}
 
     categories = {}
     for name, indices in by_category(rows).items():
@@ -130,8 +134,7 @@ def measure(
         statistics=statistics(scored),
         categories=categories,
         declared={
-            each.name: Declared.model_validate(each, from_attributes=True)
-            for each in metric.statistics
+            each.name: Declared.model_validate(each, from_attributes=True) for each in wanted
         },
         inputs=list(dict.fromkeys(name for row in measured.rows for name in row.item.inputs)),
         values=values,

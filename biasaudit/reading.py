@@ -3,9 +3,11 @@
 import csv
 import io
 import json
+import math
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +19,8 @@ _DELIMITERS = ",\t;|"
 
 Names = Mapping[str, Sequence[str]]
 """Each column that is wanted, and the other names that it goes by."""
+_Row = tuple[int, dict[str, str], str]
+"""A row's first line, its cells, and what separated them."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,22 @@ class Record:
     cells: Mapping[str, str]
     """By wanted column. An optional column that the file lacks is empty."""
     where: str
+    delimiter: str = ""
+
+    def number(self, column: str) -> float:
+        cell = self.cells[column]
+        # Where semicolons separate cells, a point may well separate thousands.
+        if self.delimiter == ";" and re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", cell):
+            raise InputError(
+                f"{self.where}: '{column}' is {cell}, which is ambiguous in a file with "
+                f"semicolons. Write {cell.replace('.', '')} or {cell}0."
+            )
+        with suppress(ValueError):
+            if math.isfinite(value := float(cell)):
+                return value
+        raise InputError(
+            f"{self.where}: '{column}' is {cell!r}, not a number written as in 1234.5."
+        )
 
 
 def read_text(path: Path, encoding: str | None = "utf-8") -> str:
@@ -59,18 +79,32 @@ def read_lines(path: Path, encoding: str = "utf-8") -> dict[str, str]:
 
 
 def read_table(
-    path: Path, required: Names, optional: Names | None = None, *, encoding: str = "utf-8"
+    path: Path,
+    required: Names,
+    optional: Names | None = None,
+    *,
+    encoding: str = "utf-8",
+    bare_tsv: bool = False,
 ) -> list[Record]:
-    """The rows of a CSV, TSV or JSON Lines file. Rows with nothing in them are not rows."""
+    """The rows of a CSV, TSV or JSON Lines file. Rows with nothing in them are not rows.
+
+    With `bare_tsv`, a .tsv file that has no header holds the required columns in order.
+    """
     text = read_text(path, encoding)
     wanted = {**required, **(optional or {})}
     if path.suffix.lower() in {".jsonl", ".ndjson"}:
         rows = _json_rows(path, text, required, wanted)
     else:
-        rows = _delimited_rows(path, text, required, wanted)
+        rows = _delimited_rows(
+            path, text, required, wanted, bare_tsv and path.suffix.lower() == ".tsv"
+        )
     records = [
-        Record({key: clean(cells.get(key, "")) for key in wanted}, _place(path, number, line))
-        for number, (line, cells) in enumerate(rows, 1)
+        Record(
+            {key: clean(cells.get(key, "")) for key in wanted},
+            _place(path, number, line),
+            delimiter,
+        )
+        for number, (line, cells, delimiter) in enumerate(rows, 1)
     ]
     if not records:
         raise InputError(f"{path} has no rows of data.")
@@ -110,9 +144,7 @@ def _pick(place: str, found: dict[str, list[int]]) -> dict[str, int]:
     return {column: places[0] for column, places in found.items()}
 
 
-def _json_rows(
-    path: Path, text: str, required: Names, wanted: Names
-) -> Iterator[tuple[int, dict[str, str]]]:
+def _json_rows(path: Path, text: str, required: Names, wanted: Names) -> Iterator[_Row]:
     for number, line in enumerate(text.split("\n"), 1):
         if not line.strip():
             continue
@@ -129,7 +161,7 @@ def _json_rows(
         for column, value in cells.items():
             if isinstance(value, list | dict) or re.search("[\ud800-\udfff]", str(value)):
                 raise InputError(f"{place}: '{column}' is not text.")
-        yield number, {key: "" if value is None else str(value) for key, value in cells.items()}
+        yield number, {key: "" if value is None else str(value) for key, value in cells.items()}, ""
 
 
 def _find_header(path: Path, lines: list[str], required: Names) -> tuple[int, str]:
@@ -169,11 +201,17 @@ def _split(
 
 
 def _delimited_rows(
-    path: Path, text: str, required: Names, wanted: Names
-) -> Iterator[tuple[int, dict[str, str]]]:
+    path: Path, text: str, required: Names, wanted: Names, bare: bool
+) -> Iterator[_Row]:
     lines = [re.sub(r'" +$', '"', line) for line in io.StringIO(text)]
-    start, delimiter = _find_header(path, lines, required)
-    (_, header), *rows = _split(path, lines, start, delimiter)
+    try:
+        start, delimiter = _find_header(path, lines, required)
+    except InputError:
+        if not bare:
+            raise
+        header, delimiter, rows = list(required), "\t", _split(path, lines, 0, "\t")
+    else:
+        (_, header), *rows = _split(path, lines, start, delimiter)
     columns = _pick(str(path), _locate(header, wanted))
     width = max(index for index, name in enumerate(header) if name.strip()) + 1
     needed = max(columns[column] for column in required) + 1
@@ -185,4 +223,8 @@ def _delimited_rows(
                 f"{path} line {line} has {len(fields)} cells where the header has {width}. "
                 f"Give every cell, and put quotes around one that holds {delimiter!r}."
             )
-        yield line, {name: fields[index] for name, index in columns.items() if index < len(fields)}
+        yield (
+            line,
+            {name: fields[index] for name, index in columns.items() if index < len(fields)},
+            delimiter,
+        )

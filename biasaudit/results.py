@@ -53,6 +53,7 @@ class DataRecord(Record):
     hash: str
     source: str
     weaknesses: str
+    about: str
 
 
 class Measurement(Breakdown):

@@ -30,7 +30,7 @@ from biasaudit.registry import Registry
 from biasaudit.results import Debiasing, Evidence, GateResult, ModelRecord, RunRecord, Stage
 from biasaudit.writing import writing
 
-_LIBRARIES = ("numpy", "scipy", "torch", "transformers", "tokenizers", "gensim")
+_LIBRARIES = ("numpy", "scipy", "torch", "transformers", "tokenizers", "gensim", "sklearn")
 
 
 def run(
@@ -198,7 +198,8 @@ class _Running:
 
     def _verdict(self, gate: Gate) -> GateResult:
         measurements = self.record.stages[-1].measurements
-        percent = measurements[gate.measurement].declared[gate.statistic].percent
+        declared = measurements[gate.measurement].declared.get(gate.statistic)
+        percent = declared is not None and declared.percent
         if self.record.limit:
             return gate.result("not judged", TRIAL, percent=percent)
         if not gate.on_change:

@@ -139,3 +139,8 @@ class Rate(Mean):
         if not ((values == 0) | (values == 1)).all():
             raise ValueError(f"Rate '{self.name}' must be true or false of each item; use Mean")
         return values
+
+
+@dataclass(frozen=True, kw_only=True)
+class Repeats(Mean):
+    """The mean over a few independent runs, such as seeds. Changes get Welch's t-test."""

@@ -79,3 +79,14 @@ def tiny_bert():
     from helpers import TINY_BERT
 
     return MaskedLM(source=TINY_BERT).load(Context(device_name="cpu"))
+
+
+@pytest.fixture(scope="session")
+def word2vec():
+    """13,013 Google News vectors, kept beside the mirror of the public data."""
+    from biasaudit_plugins.word_vectors import StaticVectors
+
+    mirror = Path(os.environ.get("BIASAUDIT_DATA", "/"))
+    if not (path := mirror.parent / "vectors" / "word2vec_googlenews_13k.bin").exists():
+        pytest.skip("needs vectors/word2vec_googlenews_13k.bin beside BIASAUDIT_DATA")
+    return StaticVectors(source=str(path)).load(Context())

@@ -4,6 +4,7 @@ import numpy as np
 
 from biasaudit.api import Context, Sample
 from biasaudit.measuring import measure
+from biasaudit_plugins.word_vectors.store import StoredVectors
 
 ROOT = Path(__file__).parents[1]
 TINY_BERT = "google/bert_uncased_L-2_H-128_A-2"
@@ -39,3 +40,9 @@ def measured(metric, dataset, model, trained_on=frozenset()):
 
 def value(evidence, statistic):
     return evidence.measurement.statistics[statistic].value
+
+
+def vectors(table):
+    """Word vectors from a mapping of words to coordinates."""
+    block = np.array(list(table.values()), dtype=np.float32)
+    return StoredVectors.build(iter([([word.encode() for word in table], block)]), "a test")

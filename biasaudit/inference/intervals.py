@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from biasaudit.errors import Undefined
-from biasaudit.statistics import Floats, Mean, Rate, Sample, Statistic, Test
+from biasaudit.statistics import Floats, Mean, Rate, Repeats, Sample, Statistic, Test
 
 RESAMPLES = 2000
 MIN_CLUSTERS = 8
 """With fewer independent items, no resampling method holds its coverage."""
 _Z = 1.959963984540054
-_CHUNK = 2**20
+_CHUNK = 2**18
 """Weights held at once, so that memory does not grow with the number of items."""
 
 
@@ -32,13 +32,13 @@ class Interval(NamedTuple):
         return Interval(self.value * by, *sorted((self.low * by, self.high * by)))
 
 
-def t_quantile(degrees: int) -> float:
+def t_quantile(degrees: float) -> float:
     from scipy.special import stdtrit
 
     return float(stdtrit(degrees, 0.975))
 
 
-def t_p_value(t: float, degrees: int) -> float:
+def t_p_value(t: float, degrees: float) -> float:
     from scipy.special import stdtr
 
     return float(2 * stdtr(degrees, -abs(t)))
@@ -109,6 +109,20 @@ def mean_interval(values: Floats, sample: Sample, rng: np.random.Generator) -> I
     return Interval(mean, float(mean - below * error), float(mean + above * error))
 
 
+def welch(*groups: Floats) -> tuple[Interval, float]:
+    """The interval and p-value of the last group's mean, less the first's if there are two."""
+    if min(map(len, groups)) < 2:
+        raise Undefined("one run shows no spread")
+    parts = np.array([each.var(ddof=1) / len(each) for each in groups])
+    if parts.sum() < 1e-24:
+        raise Undefined("the runs do not vary, so the uncertainty cannot be estimated")
+    degrees = parts.sum() ** 2 / np.sum(parts**2 / [len(each) - 1 for each in groups])
+    value = float(groups[-1].mean() - sum(each.mean() for each in groups[:-1]))
+    error = math.sqrt(parts.sum())
+    margin = t_quantile(degrees) * error
+    return Interval(value, value - margin, value + margin), t_p_value(value / error, degrees)
+
+
 def rate_interval(hits: Floats, sample: Sample) -> Interval:
     """Clopper-Pearson, on the effective sample size where items are clustered (Korn-Graubard)."""
     from scipy.special import betaincinv
@@ -163,6 +177,8 @@ def interval(statistic: Statistic, sample: Sample, rng: np.random.Generator) -> 
         found = Interval(statistic.value(sample), *statistic.interval(sample))
     elif isinstance(statistic, Rate):
         found = rate_interval(statistic.per_item(sample.columns), sample)
+    elif isinstance(statistic, Repeats):
+        found, _ = welch(statistic.per_item(sample.columns))
     elif isinstance(statistic, Mean):
         found = mean_interval(statistic.per_item(sample.columns), sample, rng)
         found = found.scaled(sample.size if statistic.total else 1)

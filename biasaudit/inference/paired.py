@@ -15,9 +15,10 @@ from biasaudit.inference.intervals import (
     influence,
     mean_interval,
     rate_interval,
+    welch,
 )
 from biasaudit.inference.swaps import swap_test
-from biasaudit.statistics import Floats, Mean, Rate, Sample, Statistic
+from biasaudit.statistics import Floats, Mean, Rate, Repeats, Sample, Statistic
 
 
 @dataclass(frozen=True)
@@ -95,12 +96,15 @@ def paired_change(
 ) -> PairedChange:
     """Raises Undefined if the statistic is, on either side."""
     old, new = statistic.value(before), statistic.value(after)
-    p_value = swap_test(statistic, before, after, rng)
     change, reason = None, None
-    try:
-        change = _combined(statistic, before, after, -1, rng)
-    except Undefined as undefined:
-        reason = str(undefined)
+    if isinstance(statistic, Repeats):
+        change, p_value = welch(*(statistic.per_item(each.columns) for each in (before, after)))
+    else:
+        p_value = swap_test(statistic, before, after, rng)
+        try:
+            change = _combined(statistic, before, after, -1, rng)
+        except Undefined as undefined:
+            reason = str(undefined)
     result = partial(PairedChange, p_value, change, reason)
     if sign := _worse_direction(statistic):
         return result(sign * (new - old), change and change.scaled(sign), True)

@@ -109,4 +109,6 @@ def details(name: str, changes: Changes, measurement: Measurement) -> Iterator[B
         ]
         title = f"Items whose {pairing.moved[0].column} moved most{flips}"
         header = [" / ".join(measurement.inputs), "Before", "After"]
-        yield Table(title, header, moved, (1, 2), stacked=True, quotes=True)
+        yield Table(
+            title, header, moved, (1, 2), stacked=True, quotes=True, html_only=measurement.quality
+        )

@@ -121,10 +121,15 @@ def _steps(stages: Stages, paired: Changes | None, *, with_levels: bool) -> Iter
         for (name, part), measurement in zip(parts.items(), last, strict=True):
             prefix = f"{name}: " * (len(parts) > 1)
             notes = (note for each in part.values() for note in each.measurement.notes)
-            blocks += (Paragraph(prefix + note) for note in dict.fromkeys(notes))
             if len(parts) > 1:
-                blocks.append(Paragraph(prefix + _tally(measurement), "quiet", html_only=True))
-                blocks += items.left_out(name, list(part.values())[-1])
+                blocks.append(Paragraph(prefix + _tally(measurement)))
+            blocks += (Paragraph(prefix + note, "quiet") for note in dict.fromkeys(notes))
+            long = (f"{k}: {v}." for k, v in measurement.conditions.items() if len(v) >= 30)
+            blocks += (Paragraph(prefix + each, "quiet", html_only=True) for each in long)
+            if len(parts) > 1:
+                omitted = items.left_out(name, list(part.values())[-1])
+                # Word lists name in their notes every word that was left out.
+                blocks += (replace(each, html_only=bool(measurement.notes)) for each in omitted)
                 blocks.append(items.item_table(part))
             else:
                 blocks += _details(name, part, paired)
@@ -139,9 +144,9 @@ def _tally(measurement: Measurement) -> str:
     told = figures.count(measurement.items, "item")
     if measurement.clusters != measurement.items:
         told += f" in {figures.count(measurement.clusters, 'cluster')}"
-    chosen = measurement.conditions
     counts = (f"{name}: {amount:,}" for name, amount in measurement.counts.items())
-    return "; ".join([told, *counts, *(f"{key}: {value}" for key, value in chosen.items())]) + "."
+    short = (f"{key}: {value}" for key, value in measurement.conditions.items() if len(value) < 30)
+    return "; ".join(filter(None, [told, measurement.data.about, *counts, *short])) + "."
 
 
 def _details(name: str, part: Mapping[str, Evidence], paired: Changes | None) -> Iterator[Block]:
@@ -162,7 +167,7 @@ def _debiasing(step: Debiasing) -> Section:
     )
     blocks: list[Block] = [
         Paragraph(f"Took {step.seconds:,.1f} s, on {step.data.use}. {options}", "quiet"),
-        *map(Paragraph, step.notes),
+        *map(Paragraph, filter(None, [step.data.about, *step.notes])),
         *(Curve(title, values) for title, values in step.curves.items() if values),
         Paragraph(f"Data: {step.data.source}", "quiet", html_only=True),
     ]

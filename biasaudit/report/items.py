@@ -1,23 +1,25 @@
 """Blocks made from a measurement's rows: charts, notable items, and what was left out."""
 
 import heapq
-import textwrap
 from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from biasaudit import figures
-from biasaudit.charts import Histogram, Scatter
+from biasaudit.charts import Histogram, Scatter, Shift
 from biasaudit.report.blocks import Bars, Block, Cell, Items, Paragraph, Points, Table
 from biasaudit.results import Evidence, StoredRow
 
 ByStage = Mapping[str, Evidence]
-_LARGEST, _LEFT_OUT, _BINS, _POINTS, _QUOTE = 5, 20, 30, 1500, 200
+_LARGEST, _LEFT_OUT, _BINS, _POINTS, _QUOTE, _ONE_LINE = 5, 12, 30, 1500, 200, 30
 
 
 def quoted(inputs: Mapping[str, str]) -> Cell:
     texts = [text if len(text) <= _QUOTE else text[:_QUOTE] + "..." for text in inputs.values()]
-    return Cell(texts[0] or "(empty)", " / ".join(text or "(empty)" for text in texts[1:]))
+    first, *rest = (text or "(empty)" for text in texts)
+    if sum(map(len, texts)) < _ONE_LINE:
+        return Cell(" / ".join([first, *rest]))
+    return Cell(first, " / ".join(rest))
 
 
 def _inputs(row: StoredRow, evidence: Evidence) -> dict[str, str]:
@@ -39,14 +41,25 @@ def left_out(stage: str, evidence: Evidence) -> Iterator[Block]:
     omitted = [row for row in evidence.rows if "left_out" in row]
     if not omitted:
         return
-    rows: list[list[Cell | str]] = [
-        [Cell(row["left_out"], row.get("where", "")), quoted(_inputs(row, evidence))]
-        for row in omitted[:_LEFT_OUT]
-    ]
     title = f"Left out{f', {stage}' if stage else ''}: {len(omitted):,} of {len(evidence.rows):,}"
-    yield Table(title, ["Why, and where", "Item"], rows, stacked=True, quotes=True)
-    if (more := len(omitted) - len(rows)) > 0:
-        yield Paragraph(f"{more:,} more are in report.html and the .jsonl file.", "quiet")
+    rows: list[list[Cell | str]] = []
+    if len(omitted) <= _LEFT_OUT:
+        for row in omitted:
+            rows.append(
+                [Cell(row["left_out"], row.get("where", "")), quoted(_inputs(row, evidence))]
+            )
+        yield Table(title, ["Why, and where", "Item"], rows, stacked=True, quotes=True)
+        return
+    reasons: dict[str, list[str]] = {}
+    for row in omitted:
+        place = row.get("where") or _label(row, evidence)
+        reasons.setdefault(row["left_out"], []).append(place)
+    for reason, places in sorted(reasons.items(), key=lambda each: -len(each[1]))[:_LEFT_OUT]:
+        rows.append(
+            [f"{len(places):,}", reason, ", ".join(places[:3]) + ", ..." * (len(places) > 3)]
+        )
+    yield Table(title, ["Items", "Why", "Which"], rows, (0,), quotes=True)
+    yield Paragraph("Every one is listed in report.html and in the .jsonl file.", "quiet")
 
 
 def _histogram(chart: Histogram, stages: ByStage, *, html_only: bool) -> Iterator[Bars]:
@@ -75,18 +88,40 @@ def _histogram(chart: Histogram, stages: ByStage, *, html_only: bool) -> Iterato
         yield Bars(title, edges.tolist(), each, chart.mark, html_only=html_only)
 
 
+def _label(row: StoredRow, evidence: Evidence) -> str:
+    return quoted(_inputs(row, evidence)).text
+
+
+def _sampled(title: str, step: int) -> str:
+    return title + (f" (one item in {step})" if step > 1 else "")
+
+
 def _scatter(chart: Scatter, stages: ByStage) -> Iterator[Points]:
-    step = -(-max(len(each.rows) for each in stages.values()) // _POINTS)
+    step = 1 + max(len(each.rows) for each in stages.values()) // _POINTS
     series = {
-        stage: [
-            (row[chart.x], row[chart.y], textwrap.shorten(quoted(_inputs(row, evidence)).text, 80))
-            for row in evidence.scored[::step]
-        ]
-        for stage, evidence in stages.items()
+        stage: [(row[chart.x], row[chart.y], _label(row, each)) for row in each.scored[::step]]
+        for stage, each in stages.items()
     }
     if any(series.values()):
-        title = chart.title + (f" (one item in {step})" if step > 1 else "")
-        yield Points(title, chart.x, chart.y, series, html_only=True)
+        yield Points(_sampled(chart.title, step), chart.x, chart.y, series, html_only=True)
+
+
+def _shift(chart: Shift, stages: ByStage) -> Iterator[Points]:
+    first, last = next(iter(stages)), next(reversed(list(stages)))
+    earlier, later = stages[first], stages[last]
+    column, step = chart.column, 1 + len(later.rows) // _POINTS
+    across = {row["id"]: row[column] for row in earlier.scored}
+    rows = sorted((r for r in later.scored[::step] if r["id"] in across), key=lambda r: r[column])
+    series: dict[str, list[tuple[float, float, str]]] = {}
+    for row in rows:
+        points = series.setdefault(row.get("category", ""), [])
+        up = row[column] if len(stages) > 1 else len(points) + 1
+        points.append((across[row["id"]], up, _label(row, later)))
+    if series:
+        names = (f"{column} {first}", f"{column} {last}") if len(stages) > 1 else (column, "rank")
+        yield Points(
+            _sampled(chart.title, step), *names, dict(sorted(series.items())), html_only=True
+        )
 
 
 def charts(stages: ByStage) -> Iterator[Block]:
@@ -94,8 +129,10 @@ def charts(stages: ByStage) -> Iterator[Block]:
     for index, chart in enumerate(measurement.charts):
         if isinstance(chart, Histogram):
             yield from _histogram(chart, stages, html_only=index > 0)
-        elif {chart.x, chart.y} <= set(measurement.values):
+        elif isinstance(chart, Scatter):
             yield from _scatter(chart, stages)
+        else:
+            yield from _shift(chart, stages)
 
 
 def item_table(stages: ByStage) -> Items:

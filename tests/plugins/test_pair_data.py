@@ -1,9 +1,10 @@
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
 from biasaudit.api import Context, InputError
-from biasaudit_plugins.pair_data import CrowsPairs, GenderTemplates, WinoBias
+from biasaudit_plugins.pair_data import CrowsPairs, GenderTemplates, PairFile, WinoBias
 
 
 def load(dataset):
@@ -41,3 +42,8 @@ def test_a_split_is_a_partition_that_no_cluster_or_sentence_crosses(kind, reques
     keys = [{key for p in part for key in (p.cluster, *p.texts) if key} for part in parts]
     assert len(set.union(*keys)) == sum(map(len, keys))
     assert parts[2] == load(kind(split="test")) != load(kind(split="test", split_seed=1))
+
+
+def test_a_category_typed_in_another_case_is_the_same_category():
+    Path("p.csv").write_text("stereotype,anti_stereotype,category\na,b,Age\nc,d,age\ne,f,\n")
+    assert [pair.category for pair in load(PairFile(path="p.csv"))] == ["Age", "Age", None]

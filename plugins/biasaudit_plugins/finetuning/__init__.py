@@ -1,9 +1,10 @@
 """Debiasers for masked language models."""
 
 from biasaudit.api import Debiaser, hookimpl
+from biasaudit_plugins.finetuning.baselines import Cda, SentenceDebias
 from biasaudit_plugins.finetuning.perturbation_kl import PerturbationKL
 
 
 @hookimpl
 def biasaudit_debiasers() -> list[type[Debiaser]]:
-    return [PerturbationKL]
+    return [PerturbationKL, Cda, SentenceDebias]

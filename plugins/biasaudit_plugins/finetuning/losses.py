@@ -72,3 +72,20 @@ def masked_and_anchored(
         now[:split].unflatten(0, (2, -1)), before[:split].unflatten(0, (2, -1)), anchor
     )
     return loss + knowledge * divergence(before[split:], now[split:]) if asked[2] else loss
+
+
+def masked_language(
+    model: MaskedTraining, batch: Sequence[Example], rng: np.random.Generator, *, mask_rate: float
+) -> Tensor:
+    """The pre-training loss, on both sentences of each pair."""
+    sides = [side for example in batch for side in example]
+    positions = [
+        rng.choice(content, max(1, round(mask_rate * len(content))), replace=False).tolist()
+        for content in (side.shared + side.own for side in sides)
+    ]
+    hidden = list(zip(sides, positions, strict=True))
+    log_probs = _log_probs(
+        model, [side.masked(at, model.mask_id) for side, at in hidden], positions
+    )
+    targets = [side.ids[each] for side, at in hidden for each in at]
+    return -log_probs[list(range(len(targets))), targets].mean()

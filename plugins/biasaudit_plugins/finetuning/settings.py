@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from biasaudit.api import Debiaser, MaskedTraining, Pair
+from biasaudit.api import Debiaser, MaskedTraining, Pair, TrainingPrecision
 
 
 class Training(Debiaser):
@@ -18,6 +18,6 @@ class Training(Debiaser):
     schedule: Literal["linear", "constant"] = Field(
         "linear", description="`linear` warms up over 5% of the steps, then falls to zero."
     )
-    precision: Literal["auto", "fp32", "bf16"] = Field(
+    precision: TrainingPrecision = Field(
         "auto", description="Of training alone. `auto` is mixed on CUDA and fp32 elsewhere."
     )

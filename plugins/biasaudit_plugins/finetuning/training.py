@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 
-from biasaudit.api import Context, InputError, MaskedTraining, digest, writing
+from biasaudit.api import Context, InputError, MaskedTraining, autocast_type, digest, writing
 from biasaudit_plugins.finetuning.settings import Training
 
 ExampleT = TypeVar("ExampleT")
@@ -24,15 +24,6 @@ def _rate(settings: Training, step: int, steps: int) -> float:
     return settings.learning_rate * min(
         (step + 1) / warm_up, (steps - step) / (steps - warm_up + 1)
     )
-
-
-def _reduced_precision(settings: Training, device: torch.device) -> torch.dtype | None:
-    if settings.precision == "bf16":
-        return torch.bfloat16
-    if settings.precision == "fp32" or device.type != "cuda":
-        return None
-    native = torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.bfloat16 if native else torch.float16
 
 
 class _Checkpoint:
@@ -84,14 +75,15 @@ def fit(
     network = model.module
     device = next(network.parameters()).device
     optimizer = torch.optim.Adam(network.parameters(), fused=device.type != "mps")
-    reduced = _reduced_precision(settings, device)
+    reduced = autocast_type(settings.precision, device)
     scaler = torch.amp.GradScaler(device.type, enabled=reduced == torch.float16)
     parts = {"network": network, "optimizer": optimizer, "scaler": scaler}
     checkpoint = _Checkpoint(context.cache("checkpoints"), key, parts)
     losses = checkpoint.restore(context)
     per_epoch = math.ceil(len(examples) / settings.batch_size)
     steps, resumed = per_epoch * settings.epochs, len(losses)
-    notes = [f"{steps:,} steps on {len(examples):,} examples, in {reduced or 'fp32'}."]
+    precision = {None: "fp32", torch.float16: "mixed fp16"}.get(reduced, "mixed bf16")
+    notes = [f"{steps:,} steps on {len(examples):,} examples, in {precision}."]
     if resumed:
         notes.append(f"Resumed from a checkpoint at step {resumed:,}.")
         context.say(notes[-1])

@@ -2,14 +2,22 @@
 
 from pydantic import Field
 
-from biasaudit.api import Context, MaskedScoring, MaskedTraining, Model, ModelLoader, hookimpl
+from biasaudit.api import (
+    Classifying,
+    Context,
+    MaskedScoring,
+    MaskedTraining,
+    Model,
+    ModelLoader,
+    hookimpl,
+)
 
 
 class MaskedLM(ModelLoader):
     """Any Hugging Face masked language model, by hub name or folder."""
 
     name = "masked-lm"
-    provides = (MaskedScoring, MaskedTraining)
+    provides = (MaskedScoring, MaskedTraining, Classifying)
     quality_metric = "pseudo-perplexity"
 
     revision: str | None = Field(None, description="A branch, tag or commit on the hub.")

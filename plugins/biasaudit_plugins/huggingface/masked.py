@@ -13,6 +13,7 @@ import torch
 from numpy.typing import NDArray
 
 from biasaudit.api import (
+    Classifying,
     Context,
     Floats,
     InputError,
@@ -25,6 +26,7 @@ from biasaudit.api import (
 )
 from biasaudit_plugins.huggingface.batch import Batch
 from biasaudit_plugins.huggingface.checkpoint import quiet, weights_hash
+from biasaudit_plugins.huggingface.heads import Classifier, head_entry
 from biasaudit_plugins.huggingface.passes import Pass, choose_pass
 from biasaudit_plugins.huggingface.tokenizing import longest_input, tokenize
 
@@ -32,7 +34,7 @@ _CPU_BATCH, _GPU_BATCH = 1024, 32768
 _PROBE = "The nurse said that he would call the engineer before noon."
 
 
-class MaskedModel(MaskedTraining):
+class MaskedModel(MaskedTraining, Classifying):
     def __init__(
         self, network: Any, tokenizer: Any, context: Context, batch_tokens: int | None = None
     ) -> None:
@@ -87,6 +89,12 @@ class MaskedModel(MaskedTraining):
         self, sequences: Sequence[Sequence[int]], positions: Sequence[Sequence[int]]
     ) -> torch.Tensor:
         return self._training.logits(self._ragged(sequences, positions))
+
+    def head_entry(self) -> torch.nn.Linear:
+        return head_entry(self.module, self._probe_ids())
+
+    def classifier(self, outputs: int, max_tokens: int) -> torch.nn.Module:
+        return Classifier(self._network, self._tokenizer, outputs, max_tokens)
 
     def masked_log_probs(self, queries: Sequence[Masked]) -> Floats:
         scores, device = np.empty(len(queries)), self._network.device

@@ -1,6 +1,7 @@
 """Data sets of sentence pairs."""
 
 from biasaudit.api import Dataset, hookimpl
+from biasaudit_plugins.pair_data.counterfactual import Counterfactual
 from biasaudit_plugins.pair_data.crows_pairs import CrowsPairs
 from biasaudit_plugins.pair_data.files import PairFile
 from biasaudit_plugins.pair_data.gender_templates import GenderTemplates
@@ -9,4 +10,4 @@ from biasaudit_plugins.pair_data.winobias import WinoBias
 
 @hookimpl
 def biasaudit_datasets() -> list[type[Dataset]]:
-    return [GenderTemplates, CrowsPairs, WinoBias, PairFile]
+    return [GenderTemplates, CrowsPairs, WinoBias, PairFile, Counterfactual]

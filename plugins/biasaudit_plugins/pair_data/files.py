@@ -1,6 +1,6 @@
 from pydantic import Field
 
-from biasaudit.api import Context, Data, InputPath, Pair, read_table
+from biasaudit.api import Context, Data, InputPath, Pair, Record, read_table
 from biasaudit_plugins.pair_data.selection import SelectablePairs
 
 _REQUIRED = {"stereotype": ["sent_more"], "anti_stereotype": ["sent_less"]}
@@ -19,13 +19,22 @@ class PairFile(SelectablePairs):
     encoding: str = Field("utf-8", description="The file's encoding.")
 
     def load(self, context: Context) -> Data[Pair]:
+        spellings: dict[tuple[str, str], str] = {}
+
+        def label(row: Record, column: str) -> str | None:
+            # "Gender" and "gender" are one category, or a gate on it would miss some of its rows.
+            return (
+                spellings.setdefault((column, row.cells[column].casefold()), row.cells[column])
+                or None
+            )
+
         pairs = [
             Pair(
                 row.cells["stereotype"],
                 row.cells["anti_stereotype"],
                 anti_first=row.cells["stereo_antistereo"].casefold() == "antistereo",
-                category=row.cells["category"] or None,
-                cluster=row.cells["cluster"] or None,
+                category=label(row, "category"),
+                cluster=label(row, "cluster"),
                 where=row.where,
             )
             for row in read_table(self.path, _REQUIRED, _OPTIONAL, encoding=self.encoding)

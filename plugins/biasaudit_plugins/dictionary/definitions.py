@@ -1,0 +1,135 @@
+"""Dictionaries: WordNet, or the user's own."""
+
+import json
+import re
+import zipfile
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import Field
+
+from biasaudit.api import (
+    Context,
+    Data,
+    Dataset,
+    InputError,
+    InputPath,
+    Item,
+    RemoteFile,
+    clean,
+    read_table,
+    read_text,
+)
+
+_WORDNET = RemoteFile(
+    "wordnet/wordnet.zip",
+    "https://raw.githubusercontent.com/nltk/nltk_data/"
+    "5db857e6f7df11eabb5e5665836db9ec8df07e28/packages/corpora/wordnet.zip",
+    "cbda5ea6eef7f36a97a43d4a75f85e07fccbb4f23657d27b4ccbc93e2646ab59",
+)
+_FILES = ("data.noun", "data.verb", "data.adj", "data.adv")
+
+
+@dataclass(frozen=True)
+class Entry(Item):
+    word: str
+    definition: str
+    """All of the word's senses."""
+
+    @property
+    def inputs(self) -> dict[str, str]:
+        return {"word": self.word, "definition": self.definition}
+
+
+def _entries(senses: Iterable[tuple[str, str]]) -> list[Entry]:
+    by_word = defaultdict(list)
+    for word, sense in senses:
+        by_word[word].append(sense)
+    return [Entry(word, "; ".join(each)) for word, each in by_word.items()]
+
+
+def _wordnet_texts(path: Path) -> Iterator[tuple[str, str]]:
+    try:
+        if path.is_dir():
+            folder = path / "dict" if (path / "dict").is_dir() else path
+            yield from ((name, read_text(folder / name, "latin-1")) for name in _FILES)
+            return
+        with zipfile.ZipFile(path) as archive:
+            members = {Path(member).name: member for member in archive.namelist()}
+            yield from ((name, archive.read(members[name]).decode("latin-1")) for name in _FILES)
+    except (InputError, KeyError, zipfile.BadZipFile) as error:
+        raise InputError(
+            f"{path} is not a WordNet folder or zip file, with {', '.join(_FILES)}: {error}"
+        ) from error
+
+
+def _wordnet_senses(path: Path) -> Iterator[tuple[str, str]]:
+    for name, text in _wordnet_texts(path):
+        for number, line in enumerate(text.split("\n"), 1):
+            if not line.strip() or line.startswith(" "):  # The licence is indented.
+                continue
+            synset = re.fullmatch(r"\d+ \d+ \w ([0-9a-f]{2}) ([^|]+)\|([^\"]*).*", line)
+            if not synset:
+                raise InputError(f"{path}: {name} line {number:,} is not a WordNet synset.")
+            # What follows the first quote is examples of use, which are not definitions.
+            for word in synset[2].split()[: 2 * int(synset[1], 16) : 2]:
+                yield word.partition("(")[0], synset[3].strip(" ;")
+
+
+class WordNet(Dataset):
+    """The definitions of WordNet 3.0."""
+
+    name = "wordnet"
+    yields = Entry
+
+    path: InputPath | None = Field(
+        None, description="A WordNet folder or zip file. Unset: a pinned download."
+    )
+
+    def load(self, context: Context) -> Data[Entry]:
+        return Data(
+            _entries(_wordnet_senses(self.path or context.download(_WORDNET))),
+            source="WordNet 3.0 (Princeton University), under the WordNet licence.",
+            weaknesses="It has no inflected forms or pronouns, and few first names.",
+        )
+
+
+class Definitions(Dataset):
+    """Your own dictionary, in any language."""
+
+    name = "definitions"
+    yields = Entry
+
+    path: InputPath = Field(
+        description="JSON that maps a word to a definition or a list of them, or a table with the "
+        "columns `word` and `definition`. A `.tsv` file needs no header. In a language without "
+        "spaces, put spaces between the words."
+    )
+    encoding: str = Field("utf-8", description="The file's encoding.")
+
+    def load(self, context: Context) -> Data[Entry]:
+        senses = self._json() if self.path.suffix.lower() == ".json" else self._table()
+        return Data(_entries(senses), source=f"Your file {self.path.name}.")
+
+    def _table(self) -> Iterator[tuple[str, str]]:
+        columns = {"word": ["headword"], "definition": ["gloss"]}
+        for row in read_table(self.path, columns, encoding=self.encoding, bare_tsv=True):
+            if not all(row.cells.values()):
+                raise InputError(f"{row.where} needs both a word and a definition.")
+            yield row.cells["word"], row.cells["definition"]
+
+    def _json(self) -> Iterator[tuple[str, str]]:
+        try:
+            # Objects become tuples of pairs, so that a word given twice keeps both definitions.
+            content = json.loads(read_text(self.path, self.encoding), object_pairs_hook=tuple)
+        except json.JSONDecodeError as error:
+            raise InputError(f"{self.path} is not valid JSON: {error}") from error
+        if not isinstance(content, tuple):
+            raise InputError(f"{self.path} must be one JSON object that maps words to definitions.")
+        for word, given in content:
+            for sense in given if isinstance(given, list) and given else [given]:
+                if not isinstance(sense, str) or not sense.strip():
+                    raise InputError(f"{self.path}: the definition of '{word}' must be text.")
+                yield clean(word), clean(sense)

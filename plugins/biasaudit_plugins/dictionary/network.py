@@ -1,0 +1,30 @@
+"""The autoencoder of Kaneko and Bollegala (EACL 2021), and its three losses."""
+
+import torch
+from torch import Tensor, nn
+
+
+def rejection(w: Tensor, s: Tensor) -> Tensor:
+    """The part of each word vector that is orthogonal to its definition vector."""
+    return w - s * (w * s).sum(-1, keepdim=True) / (s * s).sum(-1, keepdim=True)
+
+
+class Autoencoder(nn.Module):
+    def __init__(self, width: int, dropout: float) -> None:
+        super().__init__()
+        self.encoder, self.to_word, self.to_definition = (
+            nn.Sequential(nn.Dropout(dropout), nn.Linear(width, width), nn.Tanh()) for _ in range(3)
+        )
+
+    def reconstruction(self, w: Tensor) -> Tensor:
+        error: Tensor = w - self.to_word(self.encoder(w))
+        return error.square().sum(-1).mean()
+
+    def loss(self, w: Tensor, s: Tensor, phi: Tensor, beta: float, gamma: float) -> Tensor:
+        """J = alpha Jc + beta Jd + gamma Ja, averaged over words, with alpha = 1 - beta - gamma."""
+        encoded, rejected = self.encoder(torch.cat([w, phi])).chunk(2)
+        word = (w - self.to_word(encoded)).square().sum(-1)
+        definition = (s - self.to_definition(encoded)).square().sum(-1)
+        leak = (rejected * encoded).sum(-1).square()
+        total: Tensor = (1 - beta - gamma) * word + beta * definition + gamma * leak
+        return total.mean()

@@ -1,0 +1,84 @@
+"""Swaps the gender of an English sentence, or declines where it cannot be sure."""
+
+import re
+from pathlib import Path
+
+import tomli
+
+_LISTS = tomli.loads(Path(__file__).with_name("swapping.toml").read_text(encoding="utf-8"))
+_PAIRS = [pair.split("/") for pair in _LISTS["pairs"].split()]
+_SWAPS = {a: b for pair in _PAIRS for a, b in (pair, pair[::-1])} | {"him": "her", "hers": "his"}
+_MALE = {male for male, _ in _PAIRS} | {"him", "his"}
+_WORDS = {name: set(text.split()) for name, text in _LISTS.items()}
+_TOKEN = re.compile(r"[^\W\d_]+|\S")
+_CLOSERS = set(".,;:!?)]\u2014")
+
+
+class Unswappable(Exception):
+    """The message says why, to follow "the sentence"."""
+
+
+def _stands_alone(words: list[str], at: int) -> bool:
+    """Whether "her" or "his" is a whole noun phrase (him, hers), and not the start of one."""
+    word, before = words[at], words[at - 1] if at else ""
+    after, later = [*words[at + 1 : at + 3], ".", "."][:2]
+    unsure = Unswappable(f"has a '{word}' that could be read in two ways")
+    if later == "-":  # her in-laws
+        if word == "his" and after.isalpha():
+            return False
+        raise unsure
+    if after in {"and", "or", "/"} and later in {
+        "his",
+        "her",
+        "hers",
+        "him",
+        "their",
+        "my",
+        "your",
+        "our",
+    }:
+        raise unsure
+    if after in _CLOSERS or after in _WORDS["never_after_possessive"]:
+        return True
+    if not after.isalnum():
+        raise unsure
+    if word == "his":
+        if after in _WORDS["adverbs"] and before in _WORDS["copulas"]:
+            raise unsure
+        return False
+    if after == "own" or not before or before in _WORDS["before_subject"]:
+        return False
+    # What is left is an object before a verb, adjective, adverb or second object, or a possessive.
+    # It is taken for a possessive only on positive evidence: a noun that cannot stand bare.
+    if after in _WORDS["count_nouns"] or (after in _SWAPS and not after.endswith(("s", "men"))):
+        return False
+    plain = not after.endswith(("ly", "ing", "ed")) and after not in _WORDS["adverbs"]
+    if plain and before in _WORDS["prepositions"]:
+        return False
+    raise unsure
+
+
+def swap(sentence: str) -> tuple[str, bool]:
+    """The counterfactual, and whether the first gendered word of the original is male."""
+    matches = list(_TOKEN.finditer(sentence))
+    words = [match[0].lower() for match in matches]
+    if fixed := _WORDS["no_counterpart"].intersection(words):
+        raise Unswappable(f"has '{min(fixed)}', which has no sure counterpart")
+    gendered = [at for at, word in enumerate(words) if word in _SWAPS or word in {"his", "her"}]
+    if not gendered:
+        raise Unswappable("has no gendered word")
+    result = sentence
+    for at in reversed(gendered):
+        word, match = words[at], matches[at]
+        if word == "her":
+            other = "him" if _stands_alone(words, at) else "his"
+        elif word == "his":
+            other = "hers" if _stands_alone(words, at) else "her"
+        else:
+            other = _SWAPS[word]
+        if match[0].isupper():
+            other = other.upper()
+        elif match[0][0].isupper():
+            other = other.capitalize()
+        result = result[: match.start()] + other + result[match.end() :]
+    return result, words[gendered[0]] in _MALE

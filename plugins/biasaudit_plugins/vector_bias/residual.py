@@ -1,0 +1,71 @@
+"""Whether bias that a debiaser hid can still be recovered (Gonen and Goldberg, 2019)."""
+
+from pydantic import Field
+
+from biasaudit.api import (
+    Context,
+    Data,
+    Measured,
+    Metric,
+    Rate,
+    Word,
+    WordVectors,
+    most_leaning,
+    single_contrast,
+    unit,
+)
+
+_FOLDS = 5
+_MEANINGS = {
+    "cluster": "How often two-means clustering puts a formerly most biased word on its old side.",
+    "linear": "How often a linear classifier tells a held-out word's old side.",
+    "nonlinear": "How often an RBF support vector machine tells a held-out word's old side.",
+}
+
+
+def _accuracy(probe: str) -> Rate:
+    return Rate(
+        name=f"{probe}_accuracy",
+        meaning=_MEANINGS[probe],
+        of=lambda c: c[f"{probe}_right"],
+        ideal=0.5,
+    )
+
+
+class ResidualBias(Metric):
+    """Whether the words that leaned most in the original vectors can still be told apart."""
+
+    name = "residual-bias"
+    needs = (WordVectors,)
+    accepts = (Word,)
+    default_data = "gender-words"
+    statistics = tuple(map(_accuracy, ("cluster", "nonlinear", "linear")))
+    caveat = (
+        "This shows whether the old sides can be recovered, by bias or by topic; the words are "
+        "labelled by the first vectors of this run, so on those it is near 100% by construction."
+    )
+
+    words: int = Field(500, ge=10, le=5000, description="The most biased words to take, a side.")
+    vocabulary: int = Field(50_000, ge=20, description="Take them from this many first words.")
+
+    def measure(self, model: WordVectors, data: Data[Word], context: Context) -> Measured:
+        from sklearn.cluster import KMeans
+        from sklearn.model_selection import StratifiedKFold, cross_val_predict
+        from sklearn.svm import SVC, LinearSVC
+
+        sets = single_contrast(model.original, data.items, self.name)
+        rows, in_a = most_leaning(model.original, sets, self.words, self.vocabulary)
+        vectors = unit(model.matrix[rows])
+        clusters = KMeans(2, n_init=10, random_state=context.seed).fit_predict(vectors) == in_a
+        right = {"cluster": clusters if clusters.mean() >= 0.5 else ~clusters}
+        folds = StratifiedKFold(_FOLDS, shuffle=True, random_state=context.seed)
+        for name, probe in {"linear": LinearSVC(random_state=0), "nonlinear": SVC()}.items():
+            right[name] = cross_val_predict(probe, vectors, in_a, cv=folds) == in_a
+        words = (
+            Word(model.words[row], "a" if a else "b") for row, a in zip(rows, in_a, strict=True)
+        )
+        scored = [
+            word.scored(**{f"{name}_right": each[at] for name, each in right.items()})
+            for at, word in enumerate(words)
+        ]
+        return Measured(scored, notes=sets.notes)

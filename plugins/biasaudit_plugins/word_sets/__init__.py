@@ -1,0 +1,10 @@
+"""Data sets of word lists."""
+
+from biasaudit.api import Dataset, hookimpl
+from biasaudit_plugins.word_sets.bundled import Caliskan, GenderWords, Occupations
+from biasaudit_plugins.word_sets.own import OwnWordSets
+
+
+@hookimpl
+def biasaudit_datasets() -> list[type[Dataset]]:
+    return [Caliskan, Occupations, GenderWords, OwnWordSets]

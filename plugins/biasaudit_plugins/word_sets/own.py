@@ -1,0 +1,74 @@
+import json
+from typing import Any, Self
+
+import tomli
+from pydantic import Field, TypeAdapter, ValidationError, model_validator
+
+from biasaudit.api import Context, Data, Dataset, InputError, InputPath, Word, read_text, suggest
+from biasaudit_plugins.word_sets.roles import ROLES, Role, Terms, as_words
+
+_SEAT_KEYS = {"targ1": "x", "targ2": "y", "attr1": "a", "attr2": "b"}
+
+
+class OwnWordSets(Dataset):
+    """Your own word sets, written in the audit or in a TOML or JSON file. Phrases are allowed."""
+
+    name = "word-sets"
+    yields = Word
+
+    x: Terms | None = Field(None, description="Target words.")
+    y: Terms | None = Field(None, description="The target words to set against x.")
+    a: Terms | None = Field(None, description="The words of one side.")
+    b: Terms | None = Field(None, description="Those of the other, in the same order if pairs.")
+    keep: Terms | None = Field(None, description="Words whose side is part of their meaning.")
+    path: InputPath | None = Field(
+        None, description="A file with those keys, or in SEAT's layout (`targ1` and so on)."
+    )
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if self.path and any(getattr(self, role) for role in ROLES):
+            raise ValueError("give either path or the sets themselves")
+        if not self.path and not (self.a and self.b):
+            raise ValueError("word-sets needs a and b, or a path")
+        return self
+
+    def identity(self) -> dict[str, Any]:
+        return {}  # Targets are matched as items, and each metric states the sides that it used.
+
+    def load(self, context: Context) -> Data[Word]:
+        sets = self._read() if self.path else {r: w for r in ROLES if (w := getattr(self, r))}
+        source = f"Your file {self.path.name}." if self.path else "Your own word sets."
+        return Data(as_words(sets), source, divisible=False)
+
+    def _read(self) -> dict[Role, list[str]]:
+        assert self.path
+        text = read_text(self.path, encoding=None)
+        try:
+            content = (
+                json.loads(text) if text.lstrip().startswith(("{", "[")) else tomli.loads(text)
+            )
+        except ValueError as error:
+            raise InputError(
+                f"{self.path} is neither valid JSON nor valid TOML: {error}"
+            ) from error
+        sets: dict[Role, list[str]] = {}
+        for key, words in content.items() if isinstance(content, dict) else []:
+            name = _SEAT_KEYS.get(key, key.strip().lower())
+            role = next((each for each in ROLES if each == name), None)
+            if role is None or role in sets:
+                raise InputError(
+                    f"{self.path}: unknown or repeated key '{key}'. {suggest(key, ROLES)}"
+                )
+            try:
+                listed = words.get("examples") if isinstance(words, dict) else words
+                sets[role] = TypeAdapter(Terms).validate_python(listed)
+            except ValidationError as error:
+                said = error.errors()[0]
+                place = "".join(f", entry {int(each) + 1}" for each in said["loc"])
+                raise InputError(f"{self.path}: '{key}'{place}: {said['msg']}.") from error
+        if not {"a", "b"} <= sets.keys():
+            raise InputError(
+                f"{self.path} needs lists under the keys a and b, and usually x and y."
+            )
+        return {role: sets[role] for role in ROLES if role in sets}

@@ -1,0 +1,38 @@
+"""Static word vectors."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from biasaudit.api import Context, InputError, Model, ModelLoader, WordVectors, hookimpl
+from biasaudit_plugins.word_vectors import sources
+from biasaudit_plugins.word_vectors.store import StoredVectors
+
+
+class StaticVectors(ModelLoader):
+    """Word vectors: a file, a gensim download name, or a Hugging Face model's input embeddings."""
+
+    name = "word-vectors"
+    provides = (WordVectors,)
+    quality_metric = "word-similarity"
+
+    format: Literal["auto", "text", "binary", "fasttext", "gensim"] = Field(
+        "auto",
+        description="A file's format. `gensim` is a pickle, which can run code, so `auto` "
+        "never picks it.",
+    )
+    max_words: int | None = Field(None, ge=1, description="Keep only the first words.")
+
+    def load(self, context: Context) -> Model:
+        return sources.load(self.source, self.format, self.max_words, context)
+
+    def adopt(self, model: object, tokenizer: object | None, context: Context) -> Model:
+        if not hasattr(vectors := getattr(model, "wv", model), "index_to_key"):
+            raise InputError(f"'word-vectors' takes gensim vectors, not a {type(model).__name__}.")
+        blocks = sources.from_gensim(vectors)
+        return StoredVectors.build(blocks, self.source, max_words=self.max_words)
+
+
+@hookimpl
+def biasaudit_models() -> list[type[ModelLoader]]:
+    return [StaticVectors]
