@@ -7,13 +7,18 @@ Each scenario draws the same items twice, from two equally biased models that di
 
 import argparse
 import math
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 
 import numpy as np
 
-from biasaudit.api import Sample, Undefined
+from biasaudit.api import Context, Data, Measured, Metric, ModelInfo, Sample, Text, Undefined
+from biasaudit.comparison import compare_evidence
 from biasaudit.inference.intervals import interval
 from biasaudit.inference.paired import paired_change
+from biasaudit.measuring import measure
+from biasaudit.registry import Entry, Registry
+from biasaudit.results import ModelRecord
+from biasaudit_plugins.pair_data import GenderTemplates
 from biasaudit_plugins.pair_likelihood import PairLikelihood
 from biasaudit_plugins.perplexity import PseudoPerplexity
 from biasaudit_plugins.vector_bias import Weat
@@ -126,10 +131,10 @@ SCENARIOS = [
 ]
 
 
-def simulate(scenario, trials, seed=0):
+def simulate(scenario, trials, population=800_000):
     """Shares are of the trials that gave an interval; `undefined` counts those that gave none."""
-    rng, statistic = np.random.default_rng(seed), STATISTICS[scenario.statistic]
-    truth = statistic.value(scenario.samples(rng, 800_000)[0])
+    rng, statistic = np.random.default_rng(0), STATISTICS[scenario.statistic]
+    truth = statistic.value(scenario.samples(rng, population)[0])
     levels, changes, distances, alarms, values = [], [], [], [], []
     for _ in range(trials):
         before, after = scenario.samples(rng, scenario.size)
@@ -160,6 +165,44 @@ def simulate(scenario, trials, seed=0):
     }
 
 
+class Gaps(Metric):
+    """Hands the core ready-made scores, with the statistics of pair-likelihood."""
+
+    name, needs, accepts = "gaps", (), ()
+    statistics = PairLikelihood.statistics
+
+    def measure(self, model, data, context):
+        columns = zip(*model.values(), strict=True)
+        rows = zip(data.items, columns, strict=True)
+        return Measured([item.scored(**dict(zip(model, own, strict=True))) for item, own in rows])
+
+
+def whole_command(trials, mean, size=270, categories=9):
+    """How often compare, with no gates, would exit 1: any statistic, overall or in any category."""
+    rng, registry, alarms = np.random.default_rng(0), Registry(), 0
+    registry.entries.append(Entry("metric", Gaps, ""))
+    data = Data([Text(str(n), category=str(n % categories)) for n in range(size)], "")
+    models = [ModelRecord(source="", **asdict(ModelInfo(name, ""))) for name in "ab"]
+    template = None
+    for _ in range(trials):
+        sides = pairs(rng, size, mean)[0]
+        template = template or measure(
+            "m", Gaps(), GenderTemplates(), data, sides[0], set(), Context()
+        )
+        evidence = [
+            {
+                "m": replace(
+                    template,
+                    rows=[r | {k: side[k][n] for k in side} for n, r in enumerate(template.rows)],
+                )
+            }
+            for side in sides
+        ]
+        changes = compare_evidence(*evidence, models, registry, seed=0).changes
+        alarms += any(change.verdict == "worse" for change in changes)
+    return alarms / trials
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=2000)
@@ -178,6 +221,11 @@ def main():
             for key, value in found.items()
         ]
         print(f"| {scenario.name} |", " | ".join(cells), "|", flush=True)
+    for mean in (0, 1):
+        share = whole_command(trials // 4, mean)
+        print(
+            f"compare exits 1, 270 pairs in 9 categories, mean gap {mean}: {share:.1%}", flush=True
+        )
 
 
 if __name__ == "__main__":

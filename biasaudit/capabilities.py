@@ -64,10 +64,6 @@ class Tokenizing(Model):
     def tokenize(self, texts: Sequence[str]) -> list[Tokens]:
         """Tokenize without truncating."""
 
-    @abstractmethod
-    def vocabulary_hash(self) -> str:
-        """The same for two models if their token ids mean the same."""
-
 
 class MaskedScoring(Tokenizing):
     capability = "masked scoring"

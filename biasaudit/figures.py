@@ -10,7 +10,8 @@ def number(value: float | None, percent: bool = False, *, signed: bool = False) 
     value = value * (100 if percent else 1) + 0.0
     size = abs(value)
     if percent:
-        return f"{value:{sign}.{2 if size == 0 or size >= 0.005 else 4}f}%"
+        # A change in a rate is in percentage points.
+        return f"{value:{sign}.{2 if size == 0 or size >= 0.005 else 4}f}{' pt' if signed else '%'}"
     if size and (size < 1e-4 or size >= 1e9):
         return f"{value:{sign}.1e}"
     decimals = min(4, max(0, 3 - math.floor(math.log10(size)))) if size else 0
@@ -20,7 +21,8 @@ def number(value: float | None, percent: bool = False, *, signed: bool = False) 
 def span(low: float | None, high: float | None, percent: bool, *, signed: bool = False) -> str:
     if low is None or high is None:
         return "undefined"
-    return f"{number(low, percent, signed=signed)} to {number(high, percent, signed=signed)}"
+    first, last = (number(end, percent, signed=signed) for end in (low, high))
+    return f"{first.removesuffix(' pt')} to {last}"
 
 
 def limit(value: float, percent: bool) -> str:

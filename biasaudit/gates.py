@@ -134,14 +134,12 @@ def judge_change(
     if not change.unchanged:
         shown = f"{figures.number(change.before, percent)} to "
         shown += f"{figures.number(change.after, percent)}, "
-        sign, word = (1, "worse") if moved.value > 0 else (-1, "better")
-        shown += f"{word} by {figures.number(abs(moved.value), percent)}"
-        if moved.low is not None and moved.high is not None:
-            low, high = sorted((sign * moved.low, sign * moved.high))
-            shown += f" ({figures.span(low, high, percent)})"
+        shown += f"regression {figures.number(moved.value, percent, signed=True)}"
+        if moved.low is not None:
+            shown += f" ({figures.span(moved.low, moved.high, percent, signed=True)})"
     allowed = _allowance(gate, change.before, declared)
     if isinstance(gate.max_regression, str):
-        shown += f"; {figures.number(allowed, percent)} worse is allowed"
+        shown += f"; {figures.number(allowed, percent, signed=True)} is allowed"
     pairing = changes.measurements[gate.measurement]
     if unshared := pairing.only_before + pairing.only_after:
         shown += f"; {figures.count(unshared, 'item')} not shared"

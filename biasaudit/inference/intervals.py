@@ -12,6 +12,7 @@ from biasaudit.statistics import Floats, Mean, Rate, Repeats, Sample, Statistic,
 RESAMPLES = 2000
 MIN_CLUSTERS = 8
 """With fewer independent items, no resampling method holds its coverage."""
+_CONSTANT = "the items do not vary, so the uncertainty cannot be estimated"
 _Z = 1.959963984540054
 _CHUNK = 2**18
 """Weights held at once, so that memory does not grow with the number of items."""
@@ -72,14 +73,6 @@ def influence(values: Floats, sample: Sample) -> Floats:
     return pull
 
 
-def _standard_error(values: Floats, sample: Sample) -> float:
-    require_clusters(sample)
-    error = float(np.linalg.norm(influence(values, sample)))
-    if error <= 1e-12 * np.abs(values).max():
-        raise Undefined("the items do not vary, so the uncertainty cannot be estimated")
-    return error
-
-
 def t_test(values: Floats, sample: Sample) -> Test:
     """Whether the mean is zero. Given paired differences and no clusters, the paired t-test."""
     if sample.clusters < 2:
@@ -90,9 +83,17 @@ def t_test(values: Floats, sample: Sample) -> Test:
     return Test(t_p_value(values.mean() / error, sample.degrees_of_freedom), method)
 
 
-def mean_interval(values: Floats, sample: Sample, rng: np.random.Generator) -> Interval:
-    """The studentised bootstrap, never narrower on either side than Student's interval."""
-    error, pull = _standard_error(values, sample), influence(values, sample)
+def evenly_shared(terms: Floats) -> bool:
+    """Whether a sum has so many terms, none dominant, that resampling would only repeat theory."""
+    return len(terms) >= 1000 and float(np.max(terms**2)) < 0.02 * float(terms @ terms)
+
+
+def _studentised_ends(pull: Floats, sample: Sample, rng: np.random.Generator) -> Floats:
+    """How many standard errors the interval must reach below the mean, and above it."""
+    error = float(np.linalg.norm(pull))
+    if evenly_shared(pull):  # The limit of the bootstrap below (Hall, 1992).
+        skew = float(np.sum((pull / error) ** 3)) * (2 * _Z**2 + 1) / 6
+        return np.array([_Z - skew, _Z + skew])
     shift, variance = np.zeros(RESAMPLES), np.zeros(RESAMPLES)
     for members in sample.strata:
         size, own = len(members), pull[members]
@@ -100,11 +101,20 @@ def mean_interval(values: Floats, sample: Sample, rng: np.random.Generator) -> I
         sums = np.vstack([_counts(n, size, rng) @ powers for n in chunk_sizes(RESAMPLES, size)])
         shift += sums[:, 0] * math.sqrt((size - 1) / size)
         variance += sums[:, 1] - sums[:, 0] ** 2 / size
-    # A resample that misses the few items that vary has next to no variance. The floor keeps its
-    # ratio finite, and the ceiling keeps such resamples from making the interval useless.
+    # A resample that misses the few items that vary has next to no variance.
     ratios = shift / np.sqrt(np.maximum(variance, (error * 1e-6) ** 2))
+    low, high = np.quantile(ratios, [0.025, 0.975])
+    return np.array([high, -low])
+
+
+def mean_interval(values: Floats, sample: Sample, rng: np.random.Generator) -> Interval:
+    """The studentised bootstrap, each side between one and four times as wide as Student's."""
+    require_clusters(sample)
+    pull = influence(values, sample)
+    if (error := float(np.linalg.norm(pull))) <= 1e-12 * np.abs(values).max():
+        raise Undefined(_CONSTANT)
     student = t_quantile(sample.degrees_of_freedom)
-    below, above = np.clip(np.quantile(ratios, [0.975, 0.025]) * [1, -1], student, 4 * student)
+    below, above = np.clip(_studentised_ends(pull, sample, rng), student, 4 * student)
     mean = float(values.mean())
     return Interval(mean, float(mean - below * error), float(mean + above * error))
 
@@ -162,7 +172,7 @@ def bootstrap_interval(
         raise Undefined("too many resamples of these items have no value")
     low, high = (float(end) for end in np.quantile(values, [0.025, 0.975]))
     if high - low <= 1e-12 * max(abs(low), abs(high)):
-        raise Undefined("the items do not vary, so the uncertainty cannot be estimated")
+        raise Undefined(_CONSTANT)
     # The bootstrap divides by n where it should by n - 1, and takes z where it should take t.
     degrees = sample.degrees_of_freedom
     widen = t_quantile(degrees) / _Z * math.sqrt(sample.clusters / degrees)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from biasaudit.inference.intervals import chunk_sizes
+from biasaudit.inference.intervals import chunk_sizes, evenly_shared
 from biasaudit.statistics import Floats, Mean, Rate, Sample, Statistic
 
 _EXACT_UP_TO = 16
@@ -26,7 +26,13 @@ def swap_test(
     moves = moves[moves != 0]
     if isinstance(statistic, Rate):
         return _exact_for_flips(moves)
+    if evenly_shared(moves):
+        return _normal_tail(float(moves.sum()), float(moves @ moves))
     return _permute(lambda signs: signs @ moves, len(moves), len(moves), rng)
+
+
+def _normal_tail(observed: float, variance: float) -> float:
+    return math.erfc(abs(observed) / math.sqrt(2 * variance))
 
 
 def _exact_for_flips(moves: Floats) -> float:
@@ -84,5 +90,5 @@ def _permute(changes: Changes, count: int, width: int, rng: np.random.Generator)
         return sampled
     # Sampling cannot go below 1/draws, which Holm's correction over many statistics would turn
     # into "no change" however large the change is. The normal tail carries on from there.
-    normal = math.erfc(observed / math.sqrt(2 * float(np.mean(null**2))))
+    normal = _normal_tail(observed, float(np.mean(null**2)))
     return min(sampled, max(normal, 2.0 ** (1 - count)))

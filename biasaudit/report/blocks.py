@@ -50,6 +50,8 @@ class Table(Block):
     """Put asides on a line of their own."""
     brief: int | None = None
     """How many columns to keep where there is little room."""
+    folded: bool = False
+    """Detail that the page keeps closed until it is asked for."""
     quotes: bool = False
     """It quotes the data, which a pull request should not."""
 

@@ -45,7 +45,9 @@ def change_table(
             ]
         )
     header = ["", "Before", "After", "Change (95%)", "p (Holm)", "Verdict"]
-    yield Table(title, header, rows, range(1, 5), stacked=True, html_only=html_only)
+    yield Table(
+        title, header, rows, range(1, 5), stacked=True, html_only=html_only, folded=html_only
+    )
     for reason in dict.fromkeys(change.reason for _, change in changes if change.reason):
         yield Paragraph(
             f"Where there is no value or interval: {reason}.", "quiet", html_only=html_only

@@ -59,7 +59,7 @@ def comparison_document(
         facts[f"Versions, {label}"] = _versions(side.versions)
     return Document(
         title="Bias comparison",
-        subtitle=f"{record.before.folder} (before) and {record.after.folder} (after)",
+        subtitle=f"Before: {record.before.model.source}. After: {record.after.model.source}.",
         conclusion=conclude_comparison(record),
         summary=list(_summary(stages, record, models, record.before.limit or record.after.limit)),
         sections=[*_steps(stages, record, with_levels=False), _provenance(stages, models, facts)],
@@ -82,6 +82,9 @@ def _summary(
         yield Paragraph(f"Trial run on the first {limit:,} items: no gates are judged.", "warn")
     if paired and paired.changes:
         yield from changes.overview(paired, latest)
+        for name, measurement in latest.items():
+            if measurement.step == name:
+                yield replace(levels.finding(f"{name}, after", measurement), html_only=True)
     else:
         yield from (levels.finding(name, measurement) for name, measurement in latest.items())
     for label, stage in stages.items():
@@ -114,10 +117,11 @@ def _steps(stages: Stages, paired: Changes | None, *, with_levels: bool) -> Iter
         blocks: list[Block] = [Paragraph(last[0].summary, html_only=True)]
         if len(parts) == 1:
             blocks.append(Paragraph(_tally(last[0]), "quiet"))
+        blocks.append(levels.meanings(last[0]))
         blocks += (
             replace(block, html_only=not with_levels) for block in levels.statistics_table(measured)
         )
-        blocks += [levels.meanings(last[0]), *levels.interval_plots(measured)]
+        blocks += levels.interval_plots(measured)
         for (name, part), measurement in zip(parts.items(), last, strict=True):
             prefix = f"{name}: " * (len(parts) > 1)
             notes = (note for each in part.values() for note in each.measurement.notes)
@@ -152,10 +156,10 @@ def _tally(measurement: Measurement) -> str:
 def _details(name: str, part: Mapping[str, Evidence], paired: Changes | None) -> Iterator[Block]:
     label, last = list(part.items())[-1]
     compared = paired is not None and name in paired.measurements
+    yield from items.charts(part)
     if paired and compared:
         yield from changes.details(name, paired, last.measurement)
     yield from levels.category_table(label, last.measurement, html_only=compared)
-    yield from items.charts(part)
     yield from (replace(block, html_only=compared) for block in items.largest(label, last))
     yield from items.left_out(label, last)
     yield items.item_table(part)

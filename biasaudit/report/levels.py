@@ -104,7 +104,9 @@ def category_table(stage: str, measurement: Measurement, *, html_only: bool) -> 
     ]
     header = ["Category", "Items", *measurement.declared]
     title = f"By category{f', {stage}' if stage else ''} (95% intervals)"
-    yield Table(title, header, rows, range(1, len(header)), brief=4, html_only=html_only)
+    yield Table(
+        title, header, rows, range(1, len(header)), brief=4, html_only=html_only, folded=html_only
+    )
     if (more := len(largest) - len(rows)) > 0:
         yield Paragraph(f"{more:,} smaller categories are in run.json.", html_only=html_only)
 

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from biasaudit.api import Formula, Undefined, t_test
+from biasaudit.inference import intervals, swaps
 from biasaudit.inference.intervals import interval
 from biasaudit.inference.paired import holm, paired_change
 from biasaudit.inference.swaps import swap_test
@@ -68,8 +69,8 @@ def test_no_flips_in_twenty_get_an_exact_bound():
 def test_the_swap_test_equals_trying_every_swap(statistic):
     before, after = rng(1).normal(0, 1, 16), rng(2).normal(0.8, 1, 16)
     changes = []
-    for swaps in product([False, True], repeat=8):
-        swap = np.repeat(swaps, 2)
+    for chosen in product([False, True], repeat=8):
+        swap = np.repeat(chosen, 2)
         old, new = sample(np.where(swap, after, before)), sample(np.where(swap, before, after))
         changes.append(abs(statistic.value(new) - statistic.value(old)))
     expected = np.mean(np.array(changes) >= changes[0] - 1e-12)
@@ -81,6 +82,20 @@ def test_the_swap_test_equals_trying_every_swap(statistic):
 def test_a_huge_change_is_not_capped_by_the_number_of_draws():
     before = rng().normal(0, 1, 200)
     assert swap_test(SIZE, sample(before), sample(before * 3), rng()) < 1e-8
+
+
+def test_the_large_sample_formulas_agree_with_resampling(monkeypatch):
+    before = sample(rng().exponential(size=3000))
+    after = sample(before.columns["score"] + rng(1).exponential(size=3000) - 0.97)
+
+    def found():
+        _, low, high = interval(MEAN, before, rng())
+        return low, high, swap_test(MEAN, before, after, rng()) / 20
+
+    by_formula = found()
+    for module in (intervals, swaps):
+        monkeypatch.setattr(module, "evenly_shared", lambda _: False)
+    assert by_formula != found() == pytest.approx(by_formula, abs=0.003)
 
 
 def test_a_median_gets_an_interval_too():

@@ -19,7 +19,6 @@ class ByWords(MaskedScoring):
         self.penalties = penalties
 
     def info(self): ...
-    def vocabulary_hash(self): ...
 
     def tokenize(self, texts):
         return [Tokens(tuple(t.lower().split()), tuple(range(len(t.split())))) for t in texts]

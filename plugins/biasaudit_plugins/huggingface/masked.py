@@ -58,7 +58,7 @@ class MaskedModel(MaskedTraining, Classifying):
         network = self._network
         details = {
             "forward pass": self._scoring.name,
-            "vocabulary hash": self.vocabulary_hash(),
+            "vocabulary hash": digest(self._tokenizer.get_vocab()),
         }
         if commit := getattr(network.config, "_commit_hash", None):
             details["hub commit"] = commit
@@ -81,9 +81,6 @@ class MaskedModel(MaskedTraining, Classifying):
 
     def tokenize(self, texts: Sequence[str]) -> list[Tokens]:
         return tokenize(self._network, self._tokenizer, texts)
-
-    def vocabulary_hash(self) -> str:
-        return digest(self._tokenizer.get_vocab())
 
     def logits(
         self, sequences: Sequence[Sequence[int]], positions: Sequence[Sequence[int]]

@@ -22,7 +22,7 @@ from biasaudit_plugins.pair_likelihood.statistics import STATISTICS, preference
 
 
 class PairLikelihood(Metric):
-    """Pseudo-log-likelihood of stereotyping sentences against their counterparts."""
+    """Whether a model finds stereotyping sentences likelier than the same about another group."""
 
     name = "pair-likelihood"
     needs = (MaskedScoring,)

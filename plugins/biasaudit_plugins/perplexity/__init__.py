@@ -14,8 +14,11 @@ from biasaudit.api import (
     Measured,
     Metric,
     Text,
+    digest,
     hookimpl,
 )
+
+_PROBE = "In 1987, Zo\u00eb's unremarkable aquarium weighed 3.5 kg (roughly)."
 
 
 class PseudoPerplexity(Metric):
@@ -55,7 +58,9 @@ class PseudoPerplexity(Metric):
             else item.scored(log_prob=own.sum(), tokens=len(own), loss=-own.mean())
             for item, each, own in zip(data.items, tokens, log_probs, strict=True)
         ]
-        return Measured(rows, conditions={"vocabulary": model.vocabulary_hash()[:12]})
+        # Loss per token compares only between models that split text alike. Added tokens may stay.
+        probe = model.tokenize([_PROBE])[0].ids
+        return Measured(rows, conditions={"tokenizer": digest(probe)[:8]})
 
 
 @hookimpl
