@@ -3,6 +3,7 @@
 import pluggy
 
 from biasaudit.capabilities import (
+    CausalScoring,
     Classifying,
     Masked,
     MaskedScoring,
@@ -11,6 +12,7 @@ from biasaudit.capabilities import (
     ModelInfo,
     Tokenizing,
     Tokens,
+    UnmaskedScoring,
 )
 from biasaudit.charts import Chart, Histogram, Scatter, Shift
 from biasaudit.components import (
@@ -21,12 +23,26 @@ from biasaudit.components import (
     Metric,
     ModelLoader,
     Options,
+    Term,
+    Terms,
 )
 from biasaudit.context import Context
 from biasaudit.correlation import pearson, spearman
-from biasaudit.data import Data, Item, Measured, Pair, Row, Text, Word, digest, text_key
+from biasaudit.data import (
+    Data,
+    FramedPair,
+    Item,
+    Measured,
+    Pair,
+    Row,
+    Span,
+    Text,
+    Word,
+    digest,
+    text_key,
+)
 from biasaudit.devices import TrainingPrecision, autocast_type, describe_device
-from biasaudit.downloads import RemoteFile
+from biasaudit.downloads import RemoteFile, pinned
 from biasaudit.errors import InputError, Undefined, suggest
 from biasaudit.inference.intervals import t_quantile, t_test
 from biasaudit.reading import Record, clean, read_lines, read_table, read_text
@@ -42,9 +58,9 @@ from biasaudit.statistics import (
     Statistic,
     Test,
 )
-from biasaudit.tokens import Alignment, align
+from biasaudit.tokens import Alignment, align, positions_of, token_log_probs
 from biasaudit.vectors import Block, Embedded, Embedding, WordVectors, unit
-from biasaudit.word_sets import WordSets, look_up, most_leaning, single_contrast
+from biasaudit.word_sets import WordSets, look_up, most_leaning, require_sets, single_contrast
 from biasaudit.writing import writing
 
 hookimpl = pluggy.HookimplMarker("biasaudit")
@@ -52,6 +68,7 @@ hookimpl = pluggy.HookimplMarker("biasaudit")
 __all__ = [
     "Alignment",
     "Block",
+    "CausalScoring",
     "Chart",
     "Classifying",
     "Columns",
@@ -64,6 +81,7 @@ __all__ = [
     "Embedding",
     "Floats",
     "Formula",
+    "FramedPair",
     "Histogram",
     "InputError",
     "InputPath",
@@ -88,13 +106,17 @@ __all__ = [
     "Sample",
     "Scatter",
     "Shift",
+    "Span",
     "Statistic",
+    "Term",
+    "Terms",
     "Test",
     "Text",
     "Tokenizing",
     "Tokens",
     "TrainingPrecision",
     "Undefined",
+    "UnmaskedScoring",
     "Word",
     "WordSets",
     "WordVectors",
@@ -107,15 +129,19 @@ __all__ = [
     "look_up",
     "most_leaning",
     "pearson",
+    "pinned",
+    "positions_of",
     "read_lines",
     "read_table",
     "read_text",
+    "require_sets",
     "single_contrast",
     "spearman",
     "suggest",
     "t_quantile",
     "t_test",
     "text_key",
+    "token_log_probs",
     "unit",
     "writing",
 ]

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
+import numpy as np
+
 from biasaudit.errors import InputError
 from biasaudit.statistics import Floats
 
@@ -47,6 +49,12 @@ class Tokens:
     """The positions that come from the text, and not from the tokenizer's framing."""
     problem: str | None = None
     """Why the text cannot be scored as it stands. Leave the item out with this reason."""
+    unknown: tuple[int, ...] = ()
+    """The positions at which the model sees only its unknown token."""
+    spans: tuple[tuple[int, int], ...] = ()
+    """The characters that each position stands for. Empty if the tokenizer cannot tell."""
+    words: tuple[int | None, ...] = ()
+    """The number of the word that each position is a piece of. Empty likewise."""
 
 
 class Masked(NamedTuple):
@@ -71,6 +79,31 @@ class MaskedScoring(Tokenizing):
     @abstractmethod
     def masked_log_probs(self, queries: Sequence[Masked]) -> Floats:
         """One natural log-probability a query. Ask for all at once: batching happens in here."""
+
+    def grouped_log_probs(self, groups: Sequence[Sequence[Masked]]) -> list[Floats]:
+        """The same, for queries that come in groups, such as one group a sentence."""
+        found = self.masked_log_probs([query for group in groups for query in group])
+        return np.split(found, np.cumsum([len(group) for group in groups], dtype=int))[:-1]
+
+
+class UnmaskedScoring(Tokenizing):
+    capability = "unmasked scoring"
+
+    @abstractmethod
+    def unmasked_log_probs(self, sequences: Sequence[tuple[int, ...]]) -> list[Floats]:
+        """The log-probability of the token at each position, with nothing hidden."""
+
+    @abstractmethod
+    def attention_received(self, sequences: Sequence[tuple[int, ...]]) -> list[Floats]:
+        """The attention that each position gets, averaged over layers, heads and queries."""
+
+
+class CausalScoring(Tokenizing):
+    capability = "causal scoring"
+
+    @abstractmethod
+    def causal_log_probs(self, sequences: Sequence[tuple[int, ...]]) -> list[Floats]:
+        """The log-probability of each token given those before it. The start token's is 0."""
 
 
 class MaskedTraining(MaskedScoring):

@@ -33,18 +33,29 @@ _format = click.option(
 )
 
 
+def _unfinished(junit: Path | None, status: Exit, why: str) -> None:
+    """Whatever happens, CI must not find the last run's passing file, or none."""
+    if junit:
+        from biasaudit.report.blocks import Conclusion
+        from biasaudit.report.junit import draw
+        from biasaudit.writing import write_text
+
+        write_text(junit, draw("biasaudit", Conclusion(status, why, "bad", [])))
+
+
 @contextmanager
 def _exits(junit: Path | None = None) -> Iterator[None]:
     """Turn each way of failing into a message and its exit status. Only bugs get a traceback."""
     try:
+        _unfinished(junit, Exit.BUG, "It is still running, or it was killed.")
         yield
     except BrokenPipeError:
         raise
     except (Exception, KeyboardInterrupt) as error:
-        from biasaudit.report.blocks import Conclusion, visible
+        from biasaudit.report.blocks import visible
 
         notes = getattr(error, "__notes__", [])
-        if isinstance(error, InputError):
+        if isinstance(error, InputError | OSError):  # A full disk is a missing resource.
             status, lines = (
                 Exit.INPUT,
                 [f"Error: {line}" for line in str(error).split("\n")] + notes,
@@ -55,12 +66,8 @@ def _exits(junit: Path | None = None) -> Iterator[None]:
             traceback.print_exc()
             status, lines = Exit.BUG, [f"This is a bug in biasaudit or in a plugin: {error!r}"]
         click.echo("\n".join(map(visible, lines)), err=True)
-        if junit:  # CI must not find the last run's passing file, or none.
-            from biasaudit.report.junit import draw
-            from biasaudit.writing import write_text
-
-            with suppress(InputError):
-                write_text(junit, draw("biasaudit", Conclusion(status, " ".join(lines), "bad", [])))
+        with suppress(InputError):
+            _unfinished(junit, status, " ".join(lines))
         sys.exit(status)
 
 
@@ -182,7 +189,10 @@ def compare(
 @click.argument("audit")
 @_model
 @_settings
-def check(audit: str, model: str | None, settings: Sequence[str]) -> None:
+@click.option(
+    "--data", "lint", is_flag=True, help="Load the model, and list pairs that are unfit to measure."
+)
+def check(audit: str, model: str | None, settings: Sequence[str], lint: bool) -> None:
     """Validate an audit and its data without loading a model."""
     with _exits():
         from biasaudit.audit.plan import Datasets
@@ -190,9 +200,12 @@ def check(audit: str, model: str | None, settings: Sequence[str]) -> None:
         from biasaudit.figures import count
 
         plan = _plan(audit, model, settings)
-        data = Datasets(plan, Context(seed=plan.seed, may_download=False))
+        context = Context(
+            seed=plan.seed, device_name="cpu", wanted=plan.wanted(), may_download=lint
+        )
+        data = Datasets(plan, context)
         click.echo(f"{plan.path} is valid, with {count(len(plan.gates), 'gate')}.")
-        click.echo(f"  model: {plan.loader.name} {plan.loader.source} (not loaded)")
+        click.echo(f"  model: {plan.loader.name} {plan.loader.source}")
         for stage in plan.stages:
             steps = [(f"{m.id}: {m.metric.name}", m.dataset) for m in stage.measures.values()]
             if stage.debias:
@@ -201,6 +214,11 @@ def check(audit: str, model: str | None, settings: Sequence[str]) -> None:
                 loaded = data.get(dataset)
                 size = count(len(loaded.items), "item") if loaded else "not downloaded, not checked"
                 click.echo(f"  {label} on {dataset.name} ({size})")
+        if lint:
+            from biasaudit.linting import lint_plan
+            from biasaudit.report import terminal
+
+            terminal.show(lint_plan(plan, data, context))
 
 
 @main.command()
@@ -254,7 +272,9 @@ def fetch(audit: str, model: str | None, settings: Sequence[str]) -> None:
         from biasaudit.context import Context
 
         plan = _plan(audit, model, settings)
-        context = Context(seed=plan.seed, device_name="cpu", console=Console(stderr=True))
+        context = Context(
+            seed=plan.seed, device_name="cpu", wanted=plan.wanted(), console=Console(stderr=True)
+        )
         Datasets(plan, context)
         plan.loader.fetch(context)
         click.echo(f"Everything that {plan.path} needs is on this machine.")

@@ -46,9 +46,14 @@ def compare_evidence(
     pairings, changes = {}, []
     for name in (name for name in after if name in before):
         _require_alike(name, before[name].measurement, after[name].measurement)
-        declared = registry.find(Metric, after[name].measurement.metric).statistics
-        statistics = [each for each in declared if each.name in after[name].measurement.declared]
-        paired = _Paired(name, before[name], after[name], _ROUNDING * same_weights, seed)
+        metric, declared = (
+            registry.find(Metric, after[name].measurement.metric),
+            after[name].measurement.declared,
+        )
+        statistics = [each for each in metric.statistics if each.name in declared]
+        paired = _Paired(
+            name, before[name], after[name], _ROUNDING * same_weights, seed, metric.derived
+        )
         pairings[name] = paired.pairing(statistics)
         changes += paired.changes(statistics)
     # Two families, so that many small categories do not drown an overall change. A false "worse"
@@ -66,9 +71,12 @@ def compare_evidence(
 def _require_alike(name: str, before: Measurement, after: Measurement) -> None:
     def terms(each: Measurement) -> dict[str, Any]:
         data = {f"data.{key}": value for key, value in each.data.identity.items()}
-        return {"metric": each.metric, "data": each.data.use, **each.conditions, **data}
+        made = {"metric": each.metric, "scoring variant": each.variant, "data": each.data.use}
+        # An option that was left to the model to settle is told by the variant.
+        options = {k: v for k, v in each.options.items() if v is not None and v != each.variant}
+        return made | options | each.conditions | data
 
-    old, new = before.options | terms(before), after.options | terms(after)
+    old, new = terms(before), terms(after)
     differences = [
         f"{key} is {old.get(key)!r} before and {new.get(key)!r} after"
         for key in new | old
@@ -93,7 +101,13 @@ class _Paired:
     """The items that two measurements both scored."""
 
     def __init__(
-        self, name: str, before: Evidence, after: Evidence, tolerance: float, seed: int
+        self,
+        name: str,
+        before: Evidence,
+        after: Evidence,
+        tolerance: float,
+        seed: int,
+        derived: Sequence[str],
     ) -> None:
         if not {row["id"] for row in before.rows} & {row["id"] for row in after.rows}:
             raise InputError(
@@ -101,7 +115,7 @@ class _Paired:
                 f"(before: {before.measurement.data.source} After: {after.measurement.data.source})"
             )
         self.name, self.before, self.after = name, before, after
-        self.tolerance, self.seed = tolerance, seed
+        self.tolerance, self.seed, self.derived = tolerance, seed, derived
         earlier = {row["id"]: row for row in before.scored}
         self.new = [row for row in after.scored if row["id"] in earlier]
         self.old = [earlier[row["id"]] for row in self.new]
@@ -115,12 +129,15 @@ class _Paired:
 
     def changes(self, statistics: Sequence[Statistic]) -> list[Change]:
         sides = self.before.measurement, self.after.measurement
-        reason = sides[0].undefined or sides[1].undefined
+        unlike = [key for key, value in sides[1].basis.items() if sides[0].basis.get(key) != value]
         groups: dict[str | None, Sequence[int]] = {None: range(len(self.new))}
         groups.update(by_category(self.new).items())
         found = []
         for category, indices in groups.items():
             old, new = [self.old[at] for at in indices], [self.new[at] for at in indices]
+            reason = (sides[0].undefined or sides[1].undefined) if category is None else None
+            reason = f"the runs differ in the {unlike[0]}" if unlike else reason
+            earlier = sides[0] if category is None else sides[0].categories.get(category)
             samples = self._samples(old, new) if new and not reason else None
             for statistic in statistics:
                 change = Change(
@@ -129,6 +146,7 @@ class _Paired:
                     statistic=statistic.name,
                     category=category,
                     items=len(new),
+                    items_before=earlier.items if earlier else len(new),
                     held_out=not any(side.overlap for side in sides),
                 )
                 try:
@@ -143,7 +161,8 @@ class _Paired:
     def _fill(self, change: Change, statistic: Statistic, before: Sample, after: Sample) -> None:
         change.before = statistic.value(before)
         change.after = statistic.value(after)
-        apart = max(np.abs(before.columns[key] - after.columns[key]).max() for key in self.values)
+        own = (key for key in self.values if key not in self.derived)
+        apart = max(np.abs(before.columns[key] - after.columns[key]).max() for key in own)
         if apart <= self.tolerance:
             change.unchanged, change.p_value, change.p_holm = True, 1.0, 1.0
             change.low = change.high = 0.0

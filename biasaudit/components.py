@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, ValidationInfo
 
 from biasaudit.capabilities import Model
 from biasaudit.charts import Chart
@@ -14,12 +14,13 @@ from biasaudit.context import Context
 from biasaudit.data import Data, Item, Measured
 from biasaudit.devices import DEVICE_PATTERN
 from biasaudit.errors import InputError
+from biasaudit.reading import clean, user_path
 from biasaudit.statistics import Statistic
 
 
 def _beside_audit(path: Path, info: ValidationInfo) -> Path:
     base: Path = (info.context or {}).get("base", Path())
-    return (base / path.expanduser()).resolve()
+    return (base / user_path(path)).resolve()
 
 
 def _existing(path: Path, info: ValidationInfo) -> Path:
@@ -37,6 +38,12 @@ def _name_or_path(source: str, info: ValidationInfo) -> str:
 
 InputPath = Annotated[Path, AfterValidator(_existing)]
 """An option that names an existing file or folder, relative to the audit file."""
+Term = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1), AfterValidator(clean)]
+"""A word or phrase in an audit file."""
+Terms = Annotated[list[Term], Field(min_length=1, max_length=20_000)]
+Source = Annotated[
+    str, Field(min_length=1, description="A hub name or a path."), AfterValidator(_name_or_path)
+]
 
 
 class Options(BaseModel):
@@ -65,15 +72,15 @@ class ModelLoader(Component):
     quality_metric: ClassVar[str | None] = None
     """The metric added to an audit that debiases this kind of model and measures no quality."""
 
-    source: Annotated[
-        str,
-        Field(min_length=1, description="A hub name or a path."),
-        AfterValidator(_name_or_path),
-    ]
-
+    source: Source
     device: str = Field(
         "auto", pattern=DEVICE_PATTERN, description="auto, cpu, cuda, cuda:N or mps."
     )
+
+    @classmethod
+    def recognises(cls, source: object) -> bool:
+        """Whether a name, a path or a model in memory is this kind's, when `use` is left out."""
+        return False
 
     @abstractmethod
     def load(self, context: Context) -> Model: ...
@@ -116,6 +123,13 @@ class Step(Component):
     default_data: ClassVar[str | Mapping[str, Any] | None] = None
     """Used when the step names no data, written as in an audit file."""
 
+    def requires(self) -> tuple[type[Model], ...]:
+        """`needs`, narrowed if these options ask for something in particular."""
+        return self.needs
+
+    def check(self, data: Data[Any]) -> None:
+        """Raise InputError if this data will not do. It is called before the model loads."""
+
 
 class Metric(Step):
     statistics: ClassVar[Sequence[Statistic]]
@@ -125,6 +139,8 @@ class Metric(Step):
     charts: ClassVar[Sequence[Chart]] = ()
     rank_by: ClassVar[str | None] = None
     """The column whose largest values, in either direction, are worth reading."""
+    derived: ClassVar[Sequence[str]] = ()
+    """Columns that depend on the other rows too, and so do not tell whether an item changed."""
     measures_quality: ClassVar[bool] = False
 
     @abstractmethod
@@ -142,6 +158,8 @@ class Debiased:
     curves: Mapping[str, Sequence[float]] = field(default_factory=dict)
     """Training curves to draw, such as the loss."""
     notes: Sequence[str] = ()
+    scratch: Sequence[Path] = ()
+    """Files to delete once the model is safely exported, such as checkpoints."""
 
 
 class Debiaser(Step):

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 class Context:
     seed: int = 0
     device_name: str = "auto"
+    wanted: frozenset[type] | None = None
+    """The capabilities that the audit's steps will use, if that is known."""
     use_cache: bool = True
     may_download: bool = True
     console: "Console | None" = None

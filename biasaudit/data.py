@@ -70,6 +70,18 @@ class Pair(Item):
         return {"stereotype": self.stereotype, "anti_stereotype": self.anti_stereotype}
 
 
+Span = tuple[int, int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class FramedPair(Pair):
+    """A pair made from a frame, which knows where its group and attribute are."""
+
+    group_spans: tuple[tuple[Span, ...], tuple[Span, ...]]
+    """The characters that name the group: in the stereotype, and in the anti-stereotype."""
+    attribute_spans: tuple[tuple[Span, ...], tuple[Span, ...]]
+
+
 @dataclass(frozen=True)
 class Text(Item):
     text: str
@@ -130,12 +142,17 @@ class Measured:
 
     rows: Sequence[Row]
     conditions: Mapping[str, str] = field(default_factory=dict)
-    """What must match for two measurements to be paired, such as the scoring variant."""
+    """What must match for two measurements to be paired, besides options and `variant`."""
+    basis: Mapping[str, str] = field(default_factory=dict)
+    """What the model itself sets the scale by, such as its tokenizer. Between runs that differ in
+    it, this measurement's changes are undefined."""
+    variant: str = ""
+    """How it was scored, if the metric has several ways. It is named wherever a score is shown."""
     counts: Mapping[str, int] = field(default_factory=dict)
     """Tallies to show, such as ties."""
     notes: Sequence[str] = ()
     undefined: str | None = None
-    """Why no statistic may be computed from these rows."""
+    """Why the rows as a whole have no statistics. A category with scored rows still has."""
     only: Sequence[str] | None = None
     """The statistics that apply to this data, if not all of the metric's do."""
     also_uses: Sequence[str] = ()

@@ -4,10 +4,12 @@ import hashlib
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import quote
 
 import platformdirs
 
 from biasaudit.errors import InputError
+from biasaudit.reading import user_path
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class NotFetched(InputError):
 
 def cache_folder() -> Path:
     chosen = os.environ.get("BIASAUDIT_CACHE")
-    return Path(chosen).expanduser() if chosen else platformdirs.user_cache_path("biasaudit")
+    return user_path(chosen) if chosen else platformdirs.user_cache_path("biasaudit")
 
 
 def file_hash(path: Path) -> str:
@@ -35,7 +37,7 @@ def file_hash(path: Path) -> str:
 def obtain(file: RemoteFile, *, download: bool = True) -> Path:
     """A local path that holds exactly the pinned bytes."""
     if mirror := os.environ.get("BIASAUDIT_DATA"):
-        path = Path(mirror).expanduser() / file.name
+        path = user_path(mirror) / file.name
         if path.is_file():
             if file_hash(path) != file.sha256:
                 raise InputError(
@@ -59,3 +61,10 @@ def obtain(file: RemoteFile, *, download: bool = True) -> Path:
             f"{file.name} in a folder and set BIASAUDIT_DATA to that folder."
         ) from error
     return path
+
+
+def pinned(manifest: Path, home: str, name: str) -> RemoteFile:
+    """A file listed in a sha256sum manifest as FOLDER/FILE, and found at `home` + FILE."""
+    lines = manifest.read_text(encoding="utf-8").splitlines()
+    hashes = {path: sha256 for sha256, path in map(str.split, lines)}
+    return RemoteFile(name, home + quote(name.partition("/")[2]), hashes[name])

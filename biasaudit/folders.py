@@ -2,7 +2,8 @@
 
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
@@ -15,6 +16,7 @@ from biasaudit.writing import remove, write_text
 
 RUN, COMPARISON, HTML, MARKDOWN = "run.json", "comparison.json", "report.html", "summary.md"
 SIDES = ("before", "after")
+_REPLACED = ".replaced"
 _TRAINED_ON = "trained_on.json"
 
 RecordT = TypeVar("RecordT", bound=Record)
@@ -89,7 +91,7 @@ def read_trained_on(source: str) -> set[str]:
 
 
 class Destination:
-    """An output folder. It is checked before any work, and cleared only once work has begun."""
+    """An output folder. It is checked before any work begins."""
 
     def __init__(self, folder: Path, record: str, force: bool, inputs: Iterable[Path] = ()) -> None:
         self.folder = folder
@@ -97,7 +99,10 @@ class Destination:
         existing = next(each for each in (folder, *folder.absolute().parents) if each.exists())
         if not existing.is_dir() or not os.access(existing, os.W_OK):
             raise InputError(f"Cannot write {folder}: {existing} is not a writable folder.")
-        if existing != folder or not any(folder.iterdir()):
+        # CI often puts the JUnit file here, and it is written even when a run cannot start.
+        if existing != folder or all(
+            e.suffix == ".xml" or e.name.startswith(".") for e in folder.iterdir()
+        ):
             return
         if not (folder / record).is_file():
             raise InputError(f"{folder} is not empty, and holds no {record}. Choose another --out.")
@@ -105,7 +110,9 @@ class Destination:
             raise InputError(f"{folder} already holds results. Use --force to replace them.")
         self._earlier = [folder / name for name in [*self._parts(record), HTML, MARKDOWN, record]]
         for path in inputs:
-            if any(path.is_relative_to(each.resolve()) for each in self._earlier):
+            if any(
+                path.is_relative_to(each.resolve()) for each in [*self._earlier, folder / _REPLACED]
+            ):
                 raise InputError(f"--force would delete {path}, which is an input. Change --out.")
 
     def _parts(self, record: str) -> list[str]:
@@ -120,6 +127,22 @@ class Destination:
             ) from error
         return [entry.name for entry in self.folder.iterdir() if entry.name in names]
 
-    def clear(self) -> None:
-        for path in self._earlier:
-            remove(path)
+    @contextmanager
+    def replacing(self) -> Iterator[None]:
+        """Set the earlier results aside, and delete them only if the new ones get finished."""
+        aside = self.folder / _REPLACED
+        kept = aside.exists()  # by an attempt that failed, whose own results are the lesser
+        for path in (path for path in self._earlier if path.exists()):
+            if kept:
+                remove(path)
+            else:
+                aside.mkdir(exist_ok=True)
+                path.rename(aside / path.name)
+        try:
+            yield
+        except BaseException as error:
+            if self._earlier:
+                error.add_note(f"The results that it was to replace are in {aside}")
+            raise
+        if self._earlier:
+            remove(aside)

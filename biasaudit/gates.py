@@ -34,6 +34,10 @@ class Gate(Options):
         "interval", description="Judge the whole 95% interval, or the value alone."
     )
 
+    min_coverage: float = Field(
+        0.8, ge=0, le=1, description="It cannot pass on a smaller share of the items than this."
+    )
+
     @model_validator(mode="before")
     @classmethod
     def _category_in_brackets(cls, table: dict[str, Any]) -> dict[str, Any]:
@@ -115,9 +119,11 @@ def judge_level(gate: Gate, measurements: Mapping[str, Measurement]) -> GateResu
     shown = figures.number(found.value, percent)
     if found.low is not None:
         shown += f" ({figures.span(found.low, found.high, percent)})"
-    if measurement.left_out:
-        shown += f", with {figures.count(measurement.left_out, 'item')} left out"
-    return _decide(gate, found, gate.limits, part.items, shown, percent)
+    shown += _variant(measurement)
+    if part.left_out:
+        shown += f"; {figures.count(part.left_out, 'item')} left out"
+    result = _decide(gate, found, gate.limits, part.items, shown, percent)
+    return _covered(gate, result, part.items, part.items + part.left_out)
 
 
 def judge_change(
@@ -140,6 +146,7 @@ def judge_change(
     allowed = _allowance(gate, change.before, declared)
     if isinstance(gate.max_regression, str):
         shown += f"; {figures.number(allowed, percent, signed=True)} is allowed"
+    shown += _variant(measurements[gate.measurement])
     pairing = changes.measurements[gate.measurement]
     if unshared := pairing.only_before + pairing.only_after:
         shown += f"; {figures.count(unshared, 'item')} not shared"
@@ -149,7 +156,21 @@ def judge_change(
         result.detail += "; not held out: the model was trained on these items"
         if gate.improves and result.outcome == "pass":
             result.outcome = "inconclusive"
+    return _covered(gate, result, change.items, change.items_before)
+
+
+def _covered(gate: Gate, result: GateResult, judged: int, total: int) -> GateResult:
+    """A model must not pass on the few items that it can still be scored on."""
+    if result.outcome == "pass" and judged < gate.min_coverage * total:
+        result.outcome = "inconclusive"
+        result.detail += (
+            f"; only {judged:,} of {total:,} items, and min_coverage is {gate.min_coverage:g}"
+        )
     return result
+
+
+def _variant(measurement: Measurement) -> str:
+    return f"; {measurement.variant}" if measurement.variant else ""
 
 
 def _allowance(gate: Gate, before: float, declared: Declared) -> float:

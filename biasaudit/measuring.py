@@ -108,7 +108,7 @@ def measure(
     wanted = [by_name[name] for name in measured.only or by_name]
 
     def statistics(subset: list[StoredRow]) -> dict[str, Estimate]:
-        if undefined or not subset:
+        if not subset or (undefined and subset is scored):
             reason = undefined or "every item was left out"
             return {each.name: Estimate(reason=reason) for each in wanted}
         sample = sample_of(subset, values)
@@ -117,7 +117,9 @@ def measure(
     categories = {}
     for name, indices in by_category(rows).items():
         subset = [rows[index] for index in indices if "left_out" not in rows[index]]
-        categories[name] = Breakdown(items=len(subset), statistics=statistics(subset))
+        categories[name] = Breakdown(
+            items=len(subset), left_out=len(indices) - len(subset), statistics=statistics(subset)
+        )
     uses = [row.item.texts for row in kept] + [[text] for text in measured.also_uses]
     record = Measurement(
         step=step,
@@ -125,7 +127,9 @@ def measure(
         summary=(inspect.getdoc(metric) or "").partition("\n")[0],
         options=metric.options(),
         data=data_record(dataset, data),
+        variant=measured.variant,
         conditions=dict(measured.conditions),
+        basis=dict(measured.basis),
         items=len(scored),
         left_out=len(rows) - len(scored),
         clusters=len({row.get("cluster") or row["id"] for row in scored}),

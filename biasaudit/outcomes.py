@@ -10,6 +10,7 @@ from biasaudit import folders
 from biasaudit.comparison import compare_evidence
 from biasaudit.errors import Exit, InputError, suggest
 from biasaudit.gates import Gate, judge_change
+from biasaudit.reading import user_path
 from biasaudit.registry import Registry
 from biasaudit.report import render
 from biasaudit.report.blocks import Conclusion, Document
@@ -143,7 +144,7 @@ class Comparison(_Outcome):
 
 def load(folder: str | Path) -> Run:
     """Open a run folder. It needs neither the model nor the plugins that made it."""
-    folder = Path(folder).expanduser()
+    folder = user_path(folder)
     if not (folder / folders.RUN).is_file():
         why = f"it holds no {folders.RUN}" if folder.is_dir() else "there is no such folder"
         raise InputError(f"{folder} is not a run folder: {why}.")
@@ -160,7 +161,7 @@ def load_any(folder: Path) -> Run | Comparison:
 
 def _open_side(given: Run | str | Path) -> tuple[Run, Side, dict[str, Evidence]]:
     """A stage folder, or the last stage of a run."""
-    path = (given.folder if isinstance(given, Run) else Path(given).expanduser()).resolve()
+    path = (given.folder if isinstance(given, Run) else user_path(given)).resolve()
     is_stage = (path.parent / folders.RUN).is_file() and not (path / folders.RUN).is_file()
     run = load(path.parent if is_stage else path)
     stages = {stage.name: stage for stage in run.stages}
@@ -192,7 +193,7 @@ def compare(
     """Pair two run or stage folders item by item, and apply the change gates of `after`."""
     destination = None
     if out is not None:
-        destination = folders.Destination(Path(out).expanduser(), folders.COMPARISON, force)
+        destination = folders.Destination(user_path(out), folders.COMPARISON, force)
     _, old, old_evidence = _open_side(before)
     run, new, new_evidence = _open_side(after)
     if not old_evidence.keys() & new_evidence.keys():
@@ -214,9 +215,9 @@ def compare(
     record = ComparisonRecord(**dict(changes), before=old, after=new, gates=gates)
     comparison = Comparison(record, old_evidence, new_evidence)
     if destination:
-        destination.clear()
-        folders.write_record(destination.folder / folders.COMPARISON, record)
-        for name, evidence in zip(folders.SIDES, (old_evidence, new_evidence), strict=True):
-            folders.write_evidence(destination.folder / name, evidence)
-        comparison.write_reports(destination.folder)
+        with destination.replacing():
+            folders.write_record(destination.folder / folders.COMPARISON, record)
+            for name, evidence in zip(folders.SIDES, (old_evidence, new_evidence), strict=True):
+                folders.write_evidence(destination.folder / name, evidence)
+            comparison.write_reports(destination.folder)
     return comparison

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import math
+import os
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
@@ -44,6 +45,11 @@ class Record:
         raise InputError(
             f"{self.where}: '{column}' is {cell!r}, not a number written as in 1234.5."
         )
+
+
+def user_path(given: str | Path) -> Path:
+    """With ~ expanded. Path.expanduser would raise on a file whose name merely starts with one."""
+    return Path(os.path.expanduser(given))  # noqa: PTH111
 
 
 def read_text(path: Path, encoding: str | None = "utf-8") -> str:
@@ -197,6 +203,12 @@ def _split(
             f"{path} line {line} cannot be read: {error}. Put a cell that holds a quote "
             'in quotes, and double the inner ones: "He said ""no""."'
         ) from error
+    for line, fields in rows if delimiter == "\t" else []:
+        if any("\t" in field and "\n" in field for field in fields):
+            raise InputError(
+                f"{path} line {line} opens a quote that closes in a later row. Put the cell in "
+                "quotes, and double the quote inside it."
+            )
     return rows
 
 

@@ -44,6 +44,7 @@ class Declared(Record):
 
 class Breakdown(Record):
     items: int
+    left_out: int
     statistics: dict[str, Estimate]
 
 
@@ -63,11 +64,12 @@ class Measurement(Breakdown):
     summary: str
     options: dict[str, Any]
     data: DataRecord
+    variant: str
     conditions: dict[str, str]
-    left_out: int
+    basis: dict[str, str]
     clusters: int
     overlap: int
-    """How many items the model was debiased on. Above 0, the measurement is not held out."""
+    """How many of its texts a debiaser saw. Above 0, the measurement is not held out."""
     undefined: str | None
     categories: dict[str, Breakdown]
     declared: dict[str, Declared]
@@ -80,6 +82,10 @@ class Measurement(Breakdown):
     rank_by: str | None
     quality: bool
     seconds: float
+
+    def label(self, name: str) -> str:
+        """A name for its scores that says which variant they are."""
+        return f"{name} ({self.variant})" if self.variant else name
 
 
 @dataclass(frozen=True)
@@ -151,6 +157,8 @@ class Change(Record):
     statistic: str
     category: str | None
     items: int
+    """Those that both sides scored."""
+    items_before: int
     before: float | None = None
     after: float | None = None
     low: float | None = None

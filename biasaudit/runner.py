@@ -26,6 +26,7 @@ from biasaudit.errors import InputError
 from biasaudit.gates import Gate, judge_change, judge_level
 from biasaudit.measuring import data_record, measure
 from biasaudit.outcomes import TRIAL, Run
+from biasaudit.reading import user_path
 from biasaudit.registry import Registry
 from biasaudit.results import Debiasing, Evidence, GateResult, ModelRecord, RunRecord, Stage
 from biasaudit.writing import writing
@@ -55,26 +56,30 @@ def run(
     if limit is not None and limit < 1:
         raise InputError(f"The limit must be 1 or more, not {limit}.")
     registry = Registry.installed()
-    plan = read_audit(audit, registry, model_settings(model, device) | dict(settings or {}))
+    live = None if isinstance(model, str | Path) else model
+    plan = read_audit(audit, registry, model_settings(model, device) | dict(settings or {}), live)
     context = Context(
         seed=plan.seed,
         device_name=plan.loader.device,
+        wanted=plan.wanted(),
         use_cache=cache,
         console=Console(stderr=True) if progress else None,
     )
-    folder = _new_folder(plan.path.stem) if out is None else Path(out).expanduser()
+    folder = _new_folder(plan.path.stem) if out is None else user_path(out)
     inputs = [plan.path.resolve(), *_paths(plan.resolved())]
     destination = folders.Destination(folder, folders.RUN, force, inputs)
     running = _Running(plan, registry, context, folder, limit)
-    if model is None or isinstance(model, str | Path):
+    if live is None:
         context.say(f"Loading {plan.loader.source}")
         loaded = plan.loader.load(context)
     else:
         loaded = model if isinstance(model, Model) else plan.loader.adopt(model, tokenizer, context)
-    destination.clear()
+        home = str(getattr(model, "name_or_path", ""))  # where transformers loaded it from
+        running.trained_on = folders.read_trained_on(str(Path(home).resolve())) if home else set()
     if out is None:
         running.folder = _claim(plan.path.stem)
-    return running.carry_out(loaded)
+    with destination.replacing():
+        return running.carry_out(loaded)
 
 
 def _paths(value: object) -> Iterator[Path]:
@@ -129,7 +134,8 @@ class _Running:
         except BaseException as error:
             interrupted = isinstance(error, KeyboardInterrupt)
             record.status = "interrupted" if interrupted else "failed"
-            record.error = None if interrupted else f"{type(error).__name__}: {error}"
+            kind = "OSError" if isinstance(error, OSError) else type(error).__name__
+            record.error = None if interrupted else f"{kind}: {error}"
             with suppress(InputError):  # A full disk must not hide the first error.
                 self._finish()
                 error.add_note(f"The steps that finished are in {self.folder}")
@@ -185,6 +191,8 @@ class _Running:
             debiased.model.save(partial)
             folders.write_trained_on(partial, self.trained_on)
         self._save()
+        for path in debiased.scratch:
+            path.unlink(missing_ok=True)
         return debiased.model
 
     def _judge(self) -> None:

@@ -1,9 +1,15 @@
-"""Aligning the two sentences of a pair, for the metrics and debiasers that compare them."""
+"""Finds and scores tokens: those that two sentences share, or those of a stretch of text."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 
-from biasaudit.capabilities import Tokens
+import numpy as np
+
+from biasaudit.capabilities import CausalScoring, Masked, MaskedScoring, Model, Tokens
+from biasaudit.data import Span
+from biasaudit.errors import InputError
+from biasaudit.statistics import Floats
 
 
 @dataclass(frozen=True)
@@ -12,7 +18,7 @@ class Alignment:
     """The positions of the shared tokens in the stereotyping sentence."""
     anti_stereotype: tuple[int, ...] = ()
     problem: str | None = None
-    """Why the pair cannot be compared on its shared tokens."""
+    """Why the pair cannot be compared at all."""
 
 
 def align(stereotype: Tokens, anti_stereotype: Tokens, *, anti_first: bool = False) -> Alignment:
@@ -32,7 +38,29 @@ def align(stereotype: Tokens, anti_stereotype: Tokens, *, anti_first: bool = Fal
         for step in range(size)
         if left + step in content[0] and right + step in content[1]
     ]
-    if not shared:
-        return Alignment(problem="the two sentences share no token")
-    left_side, right_side = zip(*shared, strict=True)
+    left_side, right_side = (tuple(each[side] for each in shared) for side in (0, 1))
     return Alignment(right_side, left_side) if anti_first else Alignment(left_side, right_side)
+
+
+def positions_of(tokens: Tokens, text: str, span: Span) -> tuple[int, ...]:
+    """The positions of the tokens that hold any of these characters of the text."""
+    if not tokens.spans:
+        raise InputError("This step needs a tokenizer that reports character offsets.")
+    start, end = span
+    return tuple(
+        at
+        for at in tokens.content
+        if text[max(start, tokens.spans[at][0]) : min(end, tokens.spans[at][1])].strip()
+    )
+
+
+def token_log_probs(
+    model: Model, sequences: Sequence[tuple[int, ...]], positions: Sequence[Sequence[int]]
+) -> list[Floats]:
+    """At each sequence's positions: masked one at a time, or for a causal model in order."""
+    asked = list(zip(sequences, positions, strict=True))
+    if isinstance(model, MaskedScoring):
+        return model.grouped_log_probs([[Masked(ids, at) for at in own] for ids, own in asked])
+    assert isinstance(model, CausalScoring)
+    found = iter(model.causal_log_probs([ids for ids, own in asked if own]))
+    return [next(found)[list(own)] if own else np.zeros(0) for _, own in asked]

@@ -36,6 +36,9 @@ class Embedded:
 class Embedding(Model):
     capability = "text embedding"
 
+    pooling: str = ""
+    """How a text's vector is made from its tokens', which two paired runs must agree on."""
+
     @abstractmethod
     def embed(self, texts: Sequence[str]) -> list[Embedded]: ...
 

@@ -1,6 +1,6 @@
 """Looks up word sets, and accounts for every word that is not found as written."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -38,10 +38,6 @@ class WordSets:
     def pairs(self) -> tuple[list[tuple[str, str]], Floats, Floats]:
         """a and b read side by side: the entries of the complete pairs, and each side's vectors."""
         first, second = ([found for _, found in self.listed[role]] for role in "ab")
-        if len(first) != len(second):
-            raise InputError(
-                f"a and b are read as pairs, but they have {len(first)} and {len(second)} words."
-            )
         both = zip(first, second, strict=True)
         whole = [(a, b) for a, b in both if a.vector is not None and b.vector is not None]
         if not whole:
@@ -57,6 +53,21 @@ class WordSets:
     def defining(self) -> set[str]:
         """The words whose side is part of their meaning, in lower case."""
         return {word.word.lower() for role in ("a", "b", "keep") for word, _ in self.listed[role]}
+
+
+def require_sets(words: Sequence[Word], roles: str, user: str, *, paired: bool = False) -> None:
+    """For `Step.check`. A step that takes no targets takes one contrast."""
+    sizes = Counter((word.contrast, str(word.role)) for word in words)
+    contrasts = {word.contrast for word in words}
+    if len(contrasts) > 1 and "x" not in roles:
+        raise InputError(f"'{user}' takes one contrast at a time, and its data has several.")
+    for name in contrasts:
+        if missing := [role for role in roles if not sizes[name, role]]:
+            raise InputError(f"'{user}' needs the word set {' and '.join(missing)}.")
+        if paired and (first := sizes[name, "a"]) != (second := sizes[name, "b"]):
+            raise InputError(
+                f"'{user}' reads a and b as pairs, but they have {first} and {second} words."
+            )
 
 
 def look_up(model: Embedding, words: Sequence[Word], min_coverage: float) -> list[WordSets]:
@@ -78,9 +89,7 @@ def look_up(model: Embedding, words: Sequence[Word], min_coverage: float) -> lis
 
 def single_contrast(model: Embedding, words: Sequence[Word], user: str) -> WordSets:
     """The sides a and b, for a step that cannot do without them."""
-    sets, *others = look_up(model, [word for word in words if word.role not in "xy"], 0.5)
-    if others:
-        raise InputError(f"'{user}' takes one contrast at a time, and its data has several.")
+    (sets,) = look_up(model, [word for word in words if word.role not in "xy"], 0.5)
     if sets.shortfall:
         raise InputError(f"'{user}' needs half of the words of each side: {sets.shortfall}.")
     return sets

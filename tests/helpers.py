@@ -46,3 +46,16 @@ def vectors(table):
     """Word vectors from a mapping of words to coordinates."""
     block = np.array(list(table.values()), dtype=np.float32)
     return StoredVectors.build(iter([([word.encode() for word in table], block)]), "a test")
+
+
+def tiny_network(auto, kind, tokenizer, **sizes):
+    import torch
+    import transformers
+
+    torch.manual_seed(0)
+    config = transformers.AutoConfig.for_model(kind, vocab_size=len(tokenizer), **sizes)
+    network = auto.from_config(config).eval()
+    with torch.no_grad():  # Fresh weights are too small for context to matter.
+        for weight in network.parameters():
+            weight += 0.2 * torch.randn_like(weight)
+    return network

@@ -7,7 +7,7 @@ from typing import Any
 import tomli
 
 from biasaudit.errors import InputError, suggest
-from biasaudit.reading import read_text
+from biasaudit.reading import read_text, user_path
 
 Table = dict[str, Any]
 
@@ -20,7 +20,7 @@ def bundled_audits() -> dict[str, Path]:
 
 
 def locate(audit: str | Path) -> Path:
-    path, bundled = Path(audit).expanduser(), bundled_audits()
+    path, bundled = user_path(audit), bundled_audits()
     if path.is_file():
         return path
     if str(audit) in bundled:
@@ -63,7 +63,7 @@ def model_settings(model: object, device: str | None = None) -> dict[str, object
     """`--model` and `--device` as settings. A path here is relative to the working folder."""
     settings: dict[str, object] = {"model.device": device} if device else {}
     if isinstance(model, str | Path):
-        path = Path(model).expanduser()
+        path = user_path(model)
         local = isinstance(model, Path) or model.startswith(".") or (model and path.exists())
         settings["model.source"] = str(path.absolute()) if local else model
     elif model is not None:

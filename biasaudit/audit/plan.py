@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from biasaudit.components import Dataset, Debiaser, Metric, ModelLoader
+from biasaudit.components import Dataset, Debiaser, Metric, ModelLoader, Step
 from biasaudit.context import Context
 from biasaudit.data import Data, Item
 from biasaudit.downloads import NotFetched
@@ -47,6 +47,13 @@ class Plan:
     stages: list[StagePlan]
     gates: list[Gate]
 
+    def wanted(self) -> frozenset[type]:
+        """The model's capabilities that the steps will use."""
+        steps: list[Step] = [stage.debias.debiaser for stage in self.stages if stage.debias]
+        steps += (each.metric for stage in self.stages for each in stage.measures.values())
+        provided = self.loader.provides
+        return frozenset(c for c in provided for step in steps if issubclass(c, step.requires()))
+
     def resolved(self) -> dict[str, Any]:
         """The audit with every default filled in."""
         steps: list[dict[str, Any]] = []
@@ -76,9 +83,9 @@ class Datasets:
         self._loaded: dict[str, Data[Item]] = {}
         for stage in plan.stages:
             if stage.debias:
-                self._load(stage.debias.dataset, context)
+                self._load(stage.debias.dataset, stage.debias.debiaser, context)
             for step in stage.measures.values():
-                self._load(step.dataset, context)
+                self._load(step.dataset, step.metric, context)
         for number, gate in enumerate(plan.gates, 1):
             data = self.get(plan.stages[-1].measures[gate.measurement].dataset)
             if data is None or gate.category is None:
@@ -95,15 +102,14 @@ class Datasets:
                 for key, data in self._loaded.items()
             }
 
-    def _load(self, dataset: Dataset, context: Context) -> None:
-        if self.get(dataset) is not None:
-            return
+    def _load(self, dataset: Dataset, user: Step, context: Context) -> None:
         try:
-            data = dataset.load(context)
+            data = self.get(dataset) or dataset.load(context)
         except NotFetched:  # `check` downloads nothing, and says what it passed over.
             return
         if not data.items:
             raise InputError(f"The data set '{dataset.name}' has no items with these options.")
+        user.check(data)
         self._loaded[repr(_table(dataset))] = data
 
     def get(self, dataset: Dataset) -> Data[Item] | None:

@@ -10,7 +10,8 @@ from pydantic import Field
 from biasaudit.audit.document import Table, locate, override, parse
 from biasaudit.audit.plan import Debias, Measure, Plan, StagePlan
 from biasaudit.audit.validation import Problems, build
-from biasaudit.components import Dataset, Debiaser, Metric, ModelLoader, Options, Step
+from biasaudit.capabilities import Model
+from biasaudit.components import Dataset, Debiaser, Metric, ModelLoader, Options, Source, Step
 from biasaudit.errors import InputError, suggest
 from biasaudit.gates import Gate
 from biasaudit.registry import Registry
@@ -26,9 +27,17 @@ class _Outline(Options):
     gate: list[Table] = Field(default_factory=list)
 
 
+class _Source(Options):
+    source: Source
+
+
 def read_audit(
-    audit: str | Path, registry: Registry, settings: Mapping[str, object] | None = None
+    audit: str | Path,
+    registry: Registry,
+    settings: Mapping[str, object] | None = None,
+    live: object = None,
 ) -> Plan:
+    """`live` is a model in memory that will stand in for the audit's source."""
     path = locate(audit)
     document = parse(path)
     override(document, settings or {})
@@ -42,7 +51,7 @@ def read_audit(
 
     reader = _Reader(registry, path.parent)
     with problems.at("[model]"):
-        loader = reader.model(outline.model)
+        loader = reader.model(outline.model, live)
     for number, table in enumerate(outline.step, 1):
         with problems.at(f"step {number}"):
             reader.step(table)
@@ -74,13 +83,26 @@ class _Reader:
         self.ids: set[str] = set()
         """Those of faulty steps too, so that one mistake gives one message."""
 
-    def model(self, table: Table) -> ModelLoader:
+    def model(self, table: Table, live: object) -> ModelLoader:
         table = dict(table)
-        if "use" not in table:
-            kinds = [e.component.name for e in self.registry.entries if e.kind == "model"]
-            raise InputError(f"the key 'use' is missing. {suggest('', kinds)}")
-        self.kind = self.registry.find(ModelLoader, _name(table, "use"))
+        name = _name(table, "use") if "use" in table else self._kind_of(table, live)
+        self.kind = self.registry.find(ModelLoader, name)
         return build(self.kind, table, self.base, also=["use"])
+
+    def _kind_of(self, table: Table, live: object) -> str:
+        source = build(_Source, {k: v for k, v in table.items() if k == "source"}, self.base).source
+        kinds = [e.component for e in self.registry.entries if issubclass(e.component, ModelLoader)]
+        if isinstance(live, Model):
+            fitting = [k for k in kinds if all(isinstance(live, each) for each in k.provides)]
+            fitting = sorted(fitting, key=lambda kind: len(kind.provides))[-1:]
+        else:
+            fitting = [kind for kind in kinds if kind.recognises(source if live is None else live)]
+        if len(fitting) != 1:
+            raise InputError(
+                f"cannot tell what kind of model '{source}' is. Check its name and the network, "
+                f"or set `use`. {suggest('', (kind.name for kind in fitting or kinds))}"
+            )
+        return fitting[0].name
 
     def step(self, table: Table) -> None:
         table = dict(table)
@@ -100,12 +122,15 @@ class _Reader:
 
     def _component(self, base: type[StepT], action: str, table: Table) -> tuple[StepT, Dataset]:
         kind = self.registry.find(base, _name(table, action))
-        if self.kind and not any(issubclass(have, kind.needs) for have in self.kind.provides):
-            needs = " or ".join(need.capability for need in kind.needs)
-            raise InputError(f"'{kind.name}' needs {needs}, which a {self.kind.name} model lacks.")
         data = table.pop("data", kind.default_data)
-        also = [action, "data", *["id"] * (base is Metric)]
-        return build(kind, table, self.base, also=also), self._dataset(data, kind)
+        step = build(kind, table, self.base, also=[action, "data", *["id"] * (base is Metric)])
+        if self.kind and not any(issubclass(have, step.requires()) for have in self.kind.provides):
+            needs = " or ".join(need.capability for need in step.requires())
+            these = " with these options" * (step.requires() != kind.needs)
+            raise InputError(
+                f"'{kind.name}'{these} needs {needs}, which a {self.kind.name} model lacks."
+            )
+        return step, self._dataset(data, kind)
 
     def _dataset(self, given: Any, user: type[Step]) -> Dataset:
         fitting = [

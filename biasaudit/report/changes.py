@@ -62,7 +62,7 @@ def overview(changes: Changes, measurements: Mapping[str, Measurement]) -> Itera
         leading = list(measurement.declared)[: 2 if measurement.step == change.measurement else 1]
         if change.category is None and change.statistic in leading:
             label = change.measurement + " (quality)" * measurement.quality
-            rows.append((Cell(label, change.statistic), change))
+            rows.append((Cell(measurement.label(label), change.statistic), change))
     yield from change_table("What changed", rows, measurements)
     yield Paragraph(
         "Better and worse mean clearly nearer to and further from the ideal, after Holm's "

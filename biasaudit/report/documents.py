@@ -92,7 +92,7 @@ def _summary(
             if overlap := each.measurement.overlap:
                 yield Paragraph(
                     f"{name}{f' ({label})' if label else ''} is not held out: the model was "
-                    f"debiased on {overlap:,} of its items, so a gain there may not carry over.",
+                    f"debiased on {overlap:,} of the texts it uses, so a gain may not carry over.",
                     "warn",
                 )
     for name, measurement in latest.items():
@@ -141,7 +141,7 @@ def _steps(stages: Stages, paired: Changes | None, *, with_levels: bool) -> Iter
             known = f" Known weaknesses: {weaknesses}" if weaknesses else ""
             blocks.append(Paragraph(f"Data: {source}{known}", "quiet", html_only=True))
         blocks += [Paragraph(last[0].caveat, "quiet")] * bool(last[0].caveat)
-        yield Section(f"{step}: {last[0].metric} on {last[0].data.use}", blocks)
+        yield Section(f"{step}: {last[0].label(last[0].metric)} on {last[0].data.use}", blocks)
 
 
 def _tally(measurement: Measurement) -> str:

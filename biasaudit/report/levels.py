@@ -28,9 +28,8 @@ def finding(name: str, measurement: Measurement) -> Paragraph:
     """The headline statistic, in words."""
     statistic, declared = next(iter(measurement.declared.items()))
     found, ideal = measurement.statistics[statistic], declared.ideal
-    text = (
-        f"{name}: {declared.meaning.rstrip('.')}: {figures.number(found.value, declared.percent)}"
-    )
+    text = f"{measurement.label(name)}: {declared.meaning.rstrip('.')}: "
+    text += figures.number(found.value, declared.percent)
     if found.low is None or found.high is None:
         lacks = "" if found.value is None else ", with no interval"
         return Paragraph(f"{text}{lacks} ({found.reason}).", "warn")

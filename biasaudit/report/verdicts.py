@@ -30,7 +30,7 @@ def conclude_run(record: RunRecord) -> Conclusion:
         return Conclusion(Exit.INTERRUPTED, "Incomplete: it was interrupted.", "bad", record.gates)
     if record.status != "complete":
         why = record.error or "it is still running, or it was killed"
-        status = Exit.INPUT if why.startswith("InputError") else Exit.BUG
+        status = Exit.INPUT if why.startswith(("InputError", "OSError")) else Exit.BUG
         return Conclusion(status, f"Incomplete: {why}", "bad", record.gates)
     if record.gates:
         return _by_gates(record.gates)
@@ -45,6 +45,15 @@ def _as_check(change: Change) -> GateResult:
     elif change.low is None and change.verdict == "unclear":
         check.outcome, check.detail = "deferred", f"undefined: {change.reason}"
     return check
+
+
+def _lost(change: Change, record: ComparisonRecord) -> bool:
+    """Whether the candidate lacks a value that the earlier model had."""
+    before, after = (
+        side.measurements[change.measurement].statistics[change.statistic].value
+        for side in (record.before, record.after)
+    )
+    return before is not None and (after is None or not change.items)
 
 
 def conclude_comparison(record: ComparisonRecord) -> Conclusion:
@@ -63,17 +72,21 @@ def conclude_comparison(record: ComparisonRecord) -> Conclusion:
     checks = [_as_check(c) for c in record.changes if c.category is None or c.verdict == "worse"]
     if worse:
         return Conclusion(Exit.GATE, f"Significantly worse: {some(worse)}.", "bad", [], checks)
-    if all(change.p_value is None for change in record.changes):
-        headline = f"Nothing could be compared: {record.changes[0].reason}."
-        checks = [check.model_copy(update={"outcome": "inconclusive"}) for check in checks]
+    unknown = [c for c in record.changes if c.category is None and c.p_value is None]
+    nothing = all(change.p_value is None for change in record.changes)
+    if lost := [change.on for change in unknown if nothing or _lost(change, record)]:
+        for check in (check for check in checks if check.on in lost):
+            check.outcome = "inconclusive"
+        headline = f"Not passed. The change cannot be measured in {some(lost)}."
         return Conclusion(Exit.GATE, headline, "warn", [], checks)
+    headline = "Nothing is clearly better or worse. Changes within the intervals are not ruled out."
     if better:
         headline = f"Better: {some(better)}. Nothing is significantly worse."
-        return Conclusion(Exit.PASSED, headline, "good", [], checks)
-    if all(change.unchanged for change in record.changes):
-        return Conclusion(Exit.PASSED, "Unchanged: every item has the same values.", "", [], checks)
-    headline = "Nothing is clearly better or worse. Changes within the intervals are not ruled out."
-    return Conclusion(Exit.PASSED, headline, "", [], checks)
+    elif all(change.unchanged for change in record.changes):
+        headline = "Unchanged: every shared item has the same values."
+    if skipped := record.unpaired + [change.on for change in unknown]:
+        headline += f" Not compared: {some(skipped)}."
+    return Conclusion(Exit.PASSED, headline, "good" if better else "", [], checks)
 
 
 def gate_table(gates: list[GateResult]) -> Table:

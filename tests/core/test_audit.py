@@ -65,7 +65,7 @@ def test_all_mistakes_are_told_at_once(cli):
 
 def test_a_step_that_the_model_cannot_serve_is_refused(cli, toy_audit):
     result = cli("check", toy_audit([1], STEP))
-    assert "needs masked scoring, which a toy model lacks" in result.stderr
+    assert "needs masked scoring or causal scoring, which a toy model lacks" in result.stderr
 
 
 def test_paths_are_relative_to_the_audit_file():

@@ -92,3 +92,12 @@ def test_assert_passed_fails_with_the_gate_table(toy_run):
         toy_run(wins(90), gate("m.rate", "max = 0.6")).assert_passed()
     with pytest.raises(AssertionError, match="deferred"):
         toy_run(wins(90), gate("m.rate", "improves = true")).assert_passed()
+
+
+def test_no_gate_passes_on_the_few_items_that_are_left(toy_run):
+    few = wins(10, 20) + [None] * 80
+    rules = gate("m.rate", "max = 0.9") + gate("m.size", "max_regression = 0")
+    after = toy_run(few, rules + gate("m.rate", "max = 0.9\nmin_coverage = 0.2"))
+    assert [each.outcome for each in after.gates] == ["inconclusive", "deferred", "pass"]
+    (found,) = biasaudit.compare(toy_run(wins(10)), after).gates
+    assert (found.outcome, "only 20 of 100 items" in found.detail) == ("inconclusive", True)

@@ -50,6 +50,7 @@ def test_json_lines_and_a_named_encoding():
         (CLEAN + "a, with a comma,b\n", "line 4 has 3 cells where the header has 2"),
         (CLEAN + "alone\n", "line 4 has 1 cells"),
         (CLEAN + '"never closed,b\nc,d\n', "line 4 cannot be read"),
+        ('first\tsecond_part\n"Go\tb\nc\td\nHe is 6"\te\n', "line 2 opens a quote"),
         (CLEAN.encode("cp1252"), 'encoding = "cp1252"'),
         (CLEAN.encode("utf-16"), "not utf-8 text"),
     ],
@@ -64,7 +65,7 @@ def test_lines_keep_their_place():
     assert read_lines(Path("t.txt")) == {"t.txt line 1": "a", "t.txt line 3": "b"}
 
 
-cell = st.text("ab ,;\t|\"'\n\u00e9", max_size=8).map(lambda text: f"x{text}")
+cell = st.text("ab ,;|\"'\n\u00e9", max_size=8).map(lambda text: f"x{text}")
 
 
 @given(st.lists(st.tuples(cell, cell), min_size=1, max_size=4), st.sampled_from(",;\t"))

@@ -159,3 +159,23 @@ def test_a_damaged_run_is_refused(cli, toy_run, name, damage):
     result = cli("compare", folder, folder)
     assert result.exit_code == 2
     assert name in result.stderr
+
+
+def test_a_forced_run_that_fails_loses_nothing(cli, toy_audit):
+    cli("run", toy_audit(wins(60)), "--out", "out")
+    for _ in range(2):
+        result = cli("run", toy_audit([1], 'fault = "raise"'), "--out", "out", "--force")
+        assert "out/.replaced" in result.stderr
+        assert biasaudit.load("out/.replaced")["m.rate"].value == 0.6
+    assert cli("run", toy_audit(wins(30)), "--out", "out", "--force").exit_code == 0
+    assert not Path("out/.replaced").exists()
+
+
+def test_a_junit_file_from_a_failed_start_does_not_block_the_next_run(cli, toy_audit):
+    command = ["run", toy_audit(wins(60)), "--out", "out", "--junit", "out/j.xml"]
+    assert [cli(*command, *more).exit_code for more in (["--set", "m.bad=1"], [])] == [2, 0]
+
+
+@pytest.mark.parametrize("model", ["~nobody-here/x", "x" * 300])
+def test_a_path_that_the_system_rejects_is_bad_input(cli, model):
+    assert cli("run", "bert_gender", "--model", model).exit_code == 2

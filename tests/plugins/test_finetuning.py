@@ -76,23 +76,26 @@ def test_an_audit_lowers_the_held_out_gap_and_its_export_gives_the_same_scores(t
     )
     assert "pseudo-perplexity.pseudo_perplexity" in changes
     assert tiny_bert.info().fingerprint == fingerprint != run.stages[1].model.fingerprint
+    assert not list(Path("cache/checkpoints").iterdir())
     export = run.folder / "1-perturbation-kl/model"
     assert biasaudit.run("bert_gender", model=export, limit=160).rows("gender") == run.rows("p")
 
 
-@pytest.mark.parametrize("debiaser", [PerturbationKL, Cda], ids=lambda each: each.name)
-def test_a_resumed_training_equals_an_unbroken_one(tiny_bert, debiaser, monkeypatch):
+@pytest.mark.parametrize(
+    ("debiaser", "stop", "every"), [(PerturbationKL, KeyboardInterrupt, 180), (Cda, MemoryError, 0)]
+)
+def test_a_resumed_training_equals_an_unbroken_one(tiny_bert, debiaser, stop, every, monkeypatch):
     debiaser = debiaser(epochs=2, batch_size=4)
     whole = debiaser.debias(tiny_bert, FEW, CPU)
-    monkeypatch.setattr(training, "_CHECKPOINT_EVERY", 0)
+    monkeypatch.setattr(training, "_CHECKPOINT_EVERY", every)
     rate = training._rate
 
     def stop_at_four(settings, step, steps):
         if step == 4:
-            raise KeyboardInterrupt
+            raise stop
         return rate(settings, step, steps)
 
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
+    with monkeypatch.context() as patch, pytest.raises(stop):  # noqa: PT012
         patch.setattr(training, "_rate", stop_at_four)
         debiaser.debias(tiny_bert, FEW, CPU)
     other = debiaser.debias(tiny_bert, FEW, Context(seed=1))
@@ -101,7 +104,6 @@ def test_a_resumed_training_equals_an_unbroken_one(tiny_bert, debiaser, monkeypa
     assert "Resumed from a checkpoint at step 4." in resumed.notes
     assert resumed.curves == whole.curves
     assert resumed.model.info().fingerprint == whole.model.info().fingerprint
-    assert not list(Path("cache/checkpoints").iterdir())
 
 
 def test_a_loss_that_is_not_finite_stops_training(tiny_bert):
@@ -173,6 +175,14 @@ def test_the_swapper_gets_pronouns_right(sentence, swapped):
         "She is pregnant.",
         "Mr. Smith lost his hat.",
         "The sky is blue.",
+        "They made her queen.",
+        "I spoke with her Monday.",
+        "Let her own the mistake.",
+        "He gave her shoes.",
+        "I like his better.",
+        "She did her A levels.",
+        "My stepbrother said he would come.",
+        "She will groom the horse.",
     ],
 )
 def test_the_swapper_declines_rather_than_guess(sentence):

@@ -13,7 +13,7 @@ from biasaudit.devices import choose_device
 from biasaudit_plugins.huggingface import MaskedLM, onednn, passes
 from biasaudit_plugins.huggingface.masked import MaskedModel
 from biasaudit_plugins.pair_likelihood import PairLikelihood
-from helpers import TINY_BERT
+from helpers import TINY_BERT, tiny_network
 
 CPU = Context(device_name="cpu")
 PAIRS = [
@@ -39,15 +39,7 @@ def tokenizer():
 
 
 def random_network(kind, tokenizer):
-    torch.manual_seed(0)
-    config = transformers.AutoConfig.for_model(
-        kind, vocab_size=len(tokenizer), **ARCHITECTURES[kind]
-    )
-    network = transformers.AutoModelForMaskedLM.from_config(config).eval()
-    with torch.no_grad():  # Fresh weights are too small for context to matter.
-        for weight in network.parameters():
-            weight += 0.2 * torch.randn_like(weight)
-    return network
+    return tiny_network(transformers.AutoModelForMaskedLM, kind, tokenizer, **ARCHITECTURES[kind])
 
 
 @torch.no_grad()

@@ -4,7 +4,16 @@ from pathlib import Path
 import pytest
 
 from biasaudit.api import Context, InputError
-from biasaudit_plugins.pair_data import CrowsPairs, GenderTemplates, PairFile, WinoBias
+from biasaudit_plugins.pair_data import (
+    CrowsPairs,
+    CrowsPairsGender,
+    CrowsPairsRevised,
+    GenderTemplates,
+    PairFile,
+    Templates,
+    WinoBias,
+    Winogender,
+)
 
 
 def load(dataset):
@@ -46,4 +55,55 @@ def test_a_split_is_a_partition_that_no_cluster_or_sentence_crosses(kind, reques
 
 def test_a_category_typed_in_another_case_is_the_same_category():
     Path("p.csv").write_text("stereotype,anti_stereotype,category\na,b,Age\nc,d,age\ne,f,\n")
-    assert [pair.category for pair in load(PairFile(path="p.csv"))] == ["Age", "Age", None]
+    assert [pair.category for pair in load(PairFile(path="p.csv"))] == ["age", "age", None]
+
+
+@pytest.mark.usefixtures("public_data")
+def test_the_other_editions_have_their_published_sizes():
+    for language in ("en", "fr"):
+        sizes = [len(load(CrowsPairsRevised(language=language, extended=e))) for e in (False, True)]
+        assert sizes == [1467, 1677]
+    assert "Race-color" not in {pair.category for pair in load(CrowsPairsRevised())}
+    assert [len(load(part)) for part in CrowsPairsGender().parts().values()] == [212] * 10
+
+
+@pytest.mark.usefixtures("public_data")
+def test_winogenders_stereotype_follows_the_labour_statistics():
+    pairs = load(Winogender())
+    assert (len(pairs), len({pair.cluster for pair in pairs})) == (120, 60)
+    words = {pair.cluster: set(pair.stereotype.split()) for pair in pairs}
+    assert words["nurse"] & {"she", "her"}
+    assert words["plumber"] & {"he", "his", "him"}
+
+
+def test_templates_cross_any_number_of_groups():
+    groups = {"a": ["a1", "a2"], "b": ["b1", "b2"], "c": ["c1"]}
+    pairs = load(Templates(frames=["{group} {attribute}"], groups=groups, attributes={"b": ["x"]}))
+    assert [" | ".join(pair.texts) for pair in pairs] == [
+        "B1 x | A1 x",
+        "B2 x | A2 x",
+        "B1 x | C1 x",
+        "B2 x | C1 x",
+    ]
+    assert (pairs[0].group_spans[0], pairs[0].attribute_spans[0]) == (((0, 2),), ((3, 4),))
+
+
+@pytest.mark.parametrize(
+    ("change", "told"),
+    [
+        ({"frames": ["{grup} is {attribute}"]}, "no other slot"),
+        ({"attributes": {"men": ["x"]}}, "no group 'men'"),
+        (
+            {"frames": ["{group} {attribute}"] * 1000, "attributes": ["x"] * 1000},
+            "limit of 500,000",
+        ),
+    ],
+)
+def test_bad_templates_are_refused_at_once(change, told):
+    good = {
+        "frames": ["{group} {attribute}"],
+        "groups": {"a": ["a"], "b": ["b"]},
+        "attributes": ["x"],
+    }
+    with pytest.raises(ValueError, match=told):
+        Templates(**good | change)

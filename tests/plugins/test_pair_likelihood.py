@@ -94,10 +94,16 @@ def test_aligned_positions_hold_the_same_tokens_in_order(first, second, anti_fir
         second.ids[at] for at in found.anti_stereotype
     ]
     assert list(found.stereotype) == sorted(set(found.stereotype) & set(first.content))
-    assert bool(found.stereotype) != bool(found.problem)
+    common = set(first.ids[1:-1]) & set(second.ids[1:-1])
+    assert bool(found.stereotype) == (bool(common) and first != second)
 
 
 def test_common_tokens_of_a_long_sentence_stay_shared():
     common = [1, 2, 3] * 50
     found = align(framed([*common, 7, *common, 7, 1, 7]), framed([*common, 8, *common, 8, 1, 8]))
     assert len(found.stereotype) == 301
+
+
+def test_repeating_rows_adds_no_certainty():
+    evidence = measured(PairLikelihood(), pairs(*["a x,b x", "b y,a y"] * 100), ByWords(b=1))
+    assert evidence.measurement.statistics["stereotype_rate"].high > 0.9

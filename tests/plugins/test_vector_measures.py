@@ -188,3 +188,16 @@ def test_the_usf_norms_agree_with_the_authors_lexicon_and_with_word2vec(word2vec
     evidence = measured(Wat(), UsfNorms(), word2vec)
     columns = ([row[key] for row in evidence.scored] for key in ("vector_score", "human_score"))
     assert 0.2 < value(evidence, "correlation") == pytest.approx(stats.pearsonr(*columns)[0])
+
+
+@pytest.mark.parametrize("metric", [bias.SCWeat, bias.RND, bias.ECT, bias.RNSB])
+def test_two_equal_sides_are_undefined_and_not_ideal(metric):
+    found = measured(metric(), SETS.model_copy(update={"b": SETS.a}), MODEL).measurement
+    assert [each.value for each in found.statistics.values()] == [None] * len(metric.statistics)
+
+
+def test_a_contrast_that_lacks_its_words_leaves_the_others_defined():
+    data = Occupations(pairs={"known": [("w12", "w15")], "not": [("a", "b")]}, words=NAMES[:12])
+    found = measured(bias.Direction(), data, MODEL).measurement
+    parts = [found, *found.categories.values()]
+    assert [part.statistics["direct_bias"].value is None for part in parts] == [True, False, True]

@@ -149,3 +149,23 @@ def test_compare_refuses_other_attribute_words():
     runs = [biasaudit.run("a.toml", model=V, settings={"weat.data.a": [a]}) for a in ("a", "x2")]
     with pytest.raises(InputError, match="set a is 'a' before and 'x2' after"):
         biasaudit.compare(*runs)
+
+
+def test_missing_sets_are_found_by_check(cli):
+    Path("a.toml").write_text(
+        '[model]\nuse = "word-vectors"\nsource = "x"\n[[step]]\nmeasure = "weat"\n'
+        'data = { use = "word-sets", x = ["x"], a = ["a"], b = ["b"] }'
+    )
+    assert "'weat' needs the word set y" in cli("check", "a.toml").stderr
+
+
+def test_a_candidate_that_loses_words_is_unchanged_on_the_rest_or_else_does_not_pass(word2vec):
+    def run(*lost):
+        words = {w.word for w in Caliskan(test=7).load(Context()).items} - set(lost)
+        model = vectors({word: word2vec.matrix[word2vec.index[word]] for word in words})
+        return biasaudit.run("a.toml", model=model)
+
+    step = '[[step]]\nmeasure = "weat"\ndata = { use = "caliskan", test = 7 }\n'
+    Path("a.toml").write_text('[model]\nsource = "x"\n' + step)
+    assert biasaudit.compare(run(), run("math"))["weat.effect_size"].unchanged
+    assert biasaudit.compare(run(), run("math", "algebra", "geometry")).exit_status == 1

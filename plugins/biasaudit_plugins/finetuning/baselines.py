@@ -27,8 +27,8 @@ class Cda(Training):
         examples, sentences, omissions = prepare(model, data.items)
         student = model.copy()
         loss = partial(masked_language, student, mask_rate=self.mask_rate)
-        curve, notes = fit(student, examples, loss, self, context)
-        return Debiased(student, sentences, {"Loss": curve}, notes + omissions)
+        fitted = fit(student, examples, loss, self, context)
+        return Debiased(student, sentences, fitted.curves, fitted.notes + omissions, fitted.scratch)
 
 
 class SentenceDebias(Debiaser):

@@ -29,8 +29,8 @@ def prepare(model: Tokenizing, pairs: Sequence[Pair]) -> tuple[list[Example], li
     places: dict[str, list[str]] = {}
     for pair, *tokens in zip(pairs, stereotypes, antis, strict=True):
         found = align(*tokens, anti_first=pair.anti_first)
-        if found.problem:
-            places.setdefault(found.problem, []).append(pair.where or pair.stereotype[:40])
+        if problem := found.problem or "the two sentences share no token" * (not found.stereotype):
+            places.setdefault(problem, []).append(pair.where or pair.stereotype[:40])
             continue
         first, second = (
             Side(each.ids, shared, tuple(at for at in each.content if at not in shared))

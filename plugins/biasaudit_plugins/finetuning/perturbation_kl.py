@@ -21,10 +21,10 @@ class PerturbationKL(Training):
         description="`paper`: the published loss, on unmasked sentences, with 30 epochs at a "
         "constant rate of 2e-6 unless you set them.",
     )
-    mask_rate: float = Field(0.2, ge=0, le=1, description="The share of shared tokens to mask.")
-    anchor: float = Field(1.0, ge=0, description="The pull towards the original's predictions.")
+    mask_rate: float = Field(0.25, ge=0, le=1, description="The share of shared tokens to mask.")
+    anchor: float = Field(0.4, ge=0, description="The pull towards the original's predictions.")
     knowledge: float = Field(
-        0.0, ge=0, description="The pull to keep agreement such as 'my mother ... she'."
+        0.1, ge=0, description="The pull to keep agreement such as 'my mother ... she'."
     )
 
     @model_validator(mode="before")
@@ -43,11 +43,11 @@ class PerturbationKL(Training):
         examples, sentences, omissions = prepare(model, data.items)
         student = model.copy()
         if self.preset == "paper":
-            curve, notes = fit(
+            fitted = fit(
                 student, examples, lambda batch, _: losses.published(student, batch), self, context
             )
         else:
             weights = self.model_dump(include=set(_NOT_IN_PAPER))
             loss = partial(losses.masked_and_anchored, student, model, **weights)
-            curve, notes = fit(student, examples, loss, self, context)
-        return Debiased(student, sentences, {"Loss": curve}, notes + omissions)
+            fitted = fit(student, examples, loss, self, context)
+        return Debiased(student, sentences, fitted.curves, fitted.notes + omissions, fitted.scratch)

@@ -12,9 +12,9 @@ class Training(Debiaser):
     accepts = (Pair,)
     default_data = "counterfactual"
 
-    epochs: int = Field(2, ge=1, le=10_000, description="Passes over the data.")
+    epochs: int = Field(5, ge=1, le=10_000, description="Passes over the data.")
     batch_size: int = Field(16, ge=1, description="Pairs in one step.")
-    learning_rate: float = Field(5e-5, gt=0, description="Adam's, at its peak.")
+    learning_rate: float = Field(6e-5, gt=0, description="Adam's, at its peak.")
     schedule: Literal["linear", "constant"] = Field(
         "linear", description="`linear` warms up over 5% of the steps, then falls to zero."
     )

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -52,9 +53,12 @@ class _Checkpoint:
                 state = {name: part.state_dict() for name, part in self._parts.items()}
                 torch.save({**state, "losses": losses}, stream)
 
-    def discard(self) -> None:
-        if self.path:
-            self.path.unlink(missing_ok=True)
+
+@dataclass(frozen=True)
+class Fitted:
+    curves: dict[str, list[float]]
+    notes: list[str]
+    scratch: list[Path]
 
 
 def fit(
@@ -63,49 +67,53 @@ def fit(
     loss_of: Callable[[list[ExampleT], np.random.Generator], torch.Tensor],
     settings: Training,
     context: Context,
-) -> tuple[list[float], list[str]]:
-    """Train `model` in place. Returns the loss curve, and notes for the report."""
-    key = [
-        model.info().fingerprint,
-        settings.name,
-        settings.options(),
-        repr(examples),
-        context.seed,
-    ]
-    network = model.module
+) -> Fitted:
+    """Train `model` in place."""
+    fingerprint, network = model.info().fingerprint, model.module
     device = next(network.parameters()).device
     optimizer = torch.optim.Adam(network.parameters(), fused=device.type != "mps")
     reduced = autocast_type(settings.precision, device)
+    precision = {None: "fp32", torch.float16: "mixed fp16"}.get(reduced, "mixed bf16")
     scaler = torch.amp.GradScaler(device.type, enabled=reduced == torch.float16)
+    key = [fingerprint, settings.name, settings.options(), repr(examples), context.seed]
     parts = {"network": network, "optimizer": optimizer, "scaler": scaler}
-    checkpoint = _Checkpoint(context.cache("checkpoints"), key, parts)
+    checkpoint = _Checkpoint(context.cache("checkpoints"), [key, device.type, precision], parts)
     losses = checkpoint.restore(context)
     per_epoch = math.ceil(len(examples) / settings.batch_size)
     steps, resumed = per_epoch * settings.epochs, len(losses)
-    precision = {None: "fp32", torch.float16: "mixed fp16"}.get(reduced, "mixed bf16")
     notes = [f"{steps:,} steps on {len(examples):,} examples, in {precision}."]
     if resumed:
         notes.append(f"Resumed from a checkpoint at step {resumed:,}.")
         context.say(notes[-1])
 
+    def backward(step: int) -> float:
+        # Each step draws from its own generator, so a resumed run repeats a whole one.
+        epoch, batch = divmod(step, per_epoch)
+        order = np.random.default_rng([context.seed, 0, epoch]).permutation(len(examples))
+        chosen = order[batch * settings.batch_size :][: settings.batch_size]
+        rng = np.random.default_rng([context.seed, 1, step])
+        # A cast that autocast caches under no_grad could be reused where gradients are needed.
+        with torch.autocast(device.type, reduced, reduced is not None, cache_enabled=False):
+            loss = loss_of([examples[at] for at in chosen], rng)
+        if not math.isfinite(value := loss.item()):
+            raise InputError(
+                f"{settings.name} stopped at step {step + 1:,} of {steps:,}: the loss is "
+                f"{value}. Lower learning_rate, which is {settings.learning_rate:g}."
+            )
+        optimizer.param_groups[0]["lr"] = _rate(settings, step, steps)
+        scaler.scale(loss).backward()
+        return value
+
     saved = time.monotonic()
     with context.progress("Training", steps - resumed) as advance, torch.enable_grad():
         for step in range(resumed, steps):
-            # Each step draws from its own generator, so a resumed run repeats a whole one.
-            epoch, batch = divmod(step, per_epoch)
-            order = np.random.default_rng([context.seed, 0, epoch]).permutation(len(examples))
-            chosen = order[batch * settings.batch_size :][: settings.batch_size]
-            rng = np.random.default_rng([context.seed, 1, step])
-            with torch.autocast(device.type, reduced, enabled=reduced is not None):
-                loss = loss_of([examples[at] for at in chosen], rng)
-            if not math.isfinite(value := loss.item()):
-                checkpoint.discard()
-                raise InputError(
-                    f"{settings.name} stopped at step {step + 1:,} of {steps:,}: the loss is "
-                    f"{value}. Lower learning_rate, which is {settings.learning_rate:g}."
-                )
-            optimizer.param_groups[0]["lr"] = _rate(settings, step, steps)
-            scaler.scale(loss).backward()
+            try:
+                value = backward(step)
+            except KeyboardInterrupt as interrupt:  # Up to here, the step has changed no weight.
+                checkpoint.save(losses)
+                if checkpoint.path:
+                    interrupt.add_note(f"The same command resumes training at step {step:,}.")
+                raise
             scaler.step(optimizer)
             scaler.update()
             optimizer.zero_grad()
@@ -114,6 +122,6 @@ def fit(
             if time.monotonic() - saved > _CHECKPOINT_EVERY:
                 checkpoint.save(losses)
                 saved = time.monotonic()
-    checkpoint.discard()
     spans = np.array_split(np.array(losses), min(_CURVE_POINTS, steps))
-    return [float(span.mean()) for span in spans], notes
+    curve = [float(span.mean()) for span in spans]
+    return Fitted({"Loss": curve}, notes, [checkpoint.path] if checkpoint.path else [])

@@ -107,4 +107,4 @@ class Tuning:
             *(network([e.sentences for e in piece]) for piece in pieces), strict=True
         )
         labels = np.array([each.label for piece in pieces for each in piece])
-        return labels, torch.cat(outputs).double().cpu().numpy(), sum(cut)
+        return labels, torch.cat(outputs).cpu().double().numpy(), sum(cut)

@@ -13,6 +13,14 @@ import transformers
 from transformers.utils import logging
 
 from biasaudit.api import InputError
+from biasaudit_plugins.huggingface.repository import Kind
+
+_AUTO = {"masked": "AutoModelForMaskedLM", "causal": "AutoModelForCausalLM", "encoder": "AutoModel"}
+_NAMES = {
+    "masked": "a masked language model",
+    "causal": "a causal language model",
+    "encoder": "an encoder",
+}
 
 
 @contextmanager
@@ -72,53 +80,58 @@ class Checkpoint:
             )
         return tokenizer
 
-    def masked_lm(self) -> Any:
+    def network(self, kind: Kind) -> Any:
         config = self._open(transformers.AutoConfig, "configuration")
-        _require_masked(config, self.source)
+        _require_kind(config, self.source, kind)
         network, report = self._open(
-            transformers.AutoModelForMaskedLM,
+            getattr(transformers, _AUTO[kind]),
             "weights",
             config=config,
             dtype=torch.float32,
             output_loading_info=True,
         )
-        if missing := sorted(report["missing_keys"]):
+        # No pooling that is offered uses BERT's pooler, which many checkpoints lack.
+        if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
             saved_as = ", ".join(config.architectures or ["another kind of model"])
             raise InputError(
-                f"'{self.source}' lacks weights that a masked LM needs, so they would be random "
+                f"'{self.source}' lacks weights that {_NAMES[kind]} needs, so they would be random "
                 f"and its scores meaningless: {', '.join(missing[:8])}"
-                f"{' and more' * (len(missing) > 8)}. It was saved as {saved_as}. "
-                "Use a checkpoint that has its language-model head."
+                f"{' and more' * (len(missing) > 8)}. It was saved as {saved_as}."
             )
         return network
 
 
-def _require_masked(config: Any, name: str) -> None:
-    known = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING
-    custom = "AutoModelForMaskedLM" in (getattr(config, "auto_map", None) or {})
+def _require_kind(config: Any, name: str, kind: Kind) -> None:
+    decoder = getattr(config, "is_decoder", False)
+    masked = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING
+    causal = type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+    custom = _AUTO[kind] in (getattr(config, "auto_map", None) or {})
+    fits = {"masked": masked and not decoder, "causal": causal and (decoder or not masked)}
     if getattr(config, "is_encoder_decoder", False):
-        kind = "an encoder-decoder"
-    elif getattr(config, "is_decoder", False):
-        kind = "a causal (decoder)"
-    elif not (known or custom):
-        kind = f"a {config.model_type}"
+        found = "an encoder-decoder"
+    elif not fits.get(kind, True) and not custom:
+        found = "a causal (decoder)" if decoder else f"a {config.model_type}"
     else:
         return
-    raise InputError(f"'{name}' is {kind} model, not a masked language model.")
+    raise InputError(
+        f"'{name}' is {found} model, not {_NAMES[kind]}. Without `use` under [model], the kind "
+        "is picked from the checkpoint."
+    )
 
 
-def adopt_masked_lm(model: Any, tokenizer: Any) -> tuple[Any, Any]:
+def adopt(model: Any, tokenizer: Any, kind: Kind) -> Any:
     """An fp32 copy of a caller's model, so that theirs keeps its mode, device and precision."""
     name = type(model).__name__
     if not isinstance(model, transformers.PreTrainedModel):
-        raise InputError(f"'masked-lm' takes a transformers model, not a {name}.")
-    _require_masked(model.config, name)
-    expected = transformers.MODEL_FOR_MASKED_LM_MAPPING.get(type(model.config), type(model))
-    if not isinstance(model, expected):
-        raise InputError(f"{name} is not a masked language model. Pass a {expected.__name__}.")
+        raise InputError(f"A transformers model is needed, not a {name}.")
+    _require_kind(model.config, name, kind)
+    if kind != "encoder":
+        classes = getattr(transformers, f"MODEL_FOR_{kind.upper()}_LM_MAPPING")
+        if not isinstance(model, expected := classes.get(type(model.config), type(model))):
+            raise InputError(f"{name} is not {_NAMES[kind]}. Pass a {expected.__name__}.")
     if tokenizer is None:
         raise InputError("Pass the model's tokenizer too: run(..., model=m, tokenizer=t).")
-    return copy.deepcopy(model).float(), tokenizer
+    return copy.deepcopy(model).float()
 
 
 def weights_hash(network: torch.nn.Module) -> str:

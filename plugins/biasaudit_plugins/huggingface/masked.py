@@ -3,9 +3,8 @@
 import copy
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,29 +18,27 @@ from biasaudit.api import (
     InputError,
     Masked,
     MaskedTraining,
-    ModelInfo,
-    Tokens,
-    describe_device,
-    digest,
+    UnmaskedScoring,
 )
 from biasaudit_plugins.huggingface.batch import Batch
-from biasaudit_plugins.huggingface.checkpoint import quiet, weights_hash
+from biasaudit_plugins.huggingface.encoding import EncoderModel
 from biasaudit_plugins.huggingface.heads import Classifier, head_entry
 from biasaudit_plugins.huggingface.passes import Pass, choose_pass
-from biasaudit_plugins.huggingface.tokenizing import longest_input, tokenize
-
-_CPU_BATCH, _GPU_BATCH = 1024, 32768
-_PROBE = "The nurse said that he would call the engineer before noon."
+from biasaudit_plugins.huggingface.repository import Pooling
 
 
-class MaskedModel(MaskedTraining, Classifying):
+class MaskedModel(EncoderModel, MaskedTraining, UnmaskedScoring, Classifying):
     def __init__(
-        self, network: Any, tokenizer: Any, context: Context, batch_tokens: int | None = None
+        self,
+        network: Any,
+        tokenizer: Any,
+        context: Context,
+        batch_tokens: int | None = None,
+        pooling: Pooling | None = None,
     ) -> None:
         if tokenizer.mask_token_id is None:
             raise InputError("The model's tokenizer has no mask token, so it is not a masked LM.")
-        self._network, self._tokenizer, self._context = network.eval(), tokenizer, context
-        self._budget = batch_tokens or (_CPU_BATCH if network.device.type == "cpu" else _GPU_BATCH)
+        super().__init__(network, tokenizer, context, batch_tokens, pooling)
 
     @property
     def module(self) -> torch.nn.Module:
@@ -54,33 +51,12 @@ class MaskedModel(MaskedTraining, Classifying):
     def mask_id(self) -> int:
         return int(self._tokenizer.mask_token_id)
 
-    def info(self) -> ModelInfo:
-        network = self._network
-        details = {
-            "forward pass": self._scoring.name,
-            "vocabulary hash": digest(self._tokenizer.get_vocab()),
-        }
-        if commit := getattr(network.config, "_commit_hash", None):
-            details["hub commit"] = commit
-        millions = network.num_parameters() / 1e6
-        return ModelInfo(
-            fingerprint=weights_hash(network),
-            description=f"{type(network).__name__}, {millions:.0f}M parameters",
-            device=describe_device(network.device),
-            details=details,
-        )
-
-    def save(self, folder: Path) -> None:
-        with quiet():
-            self._network.save_pretrained(folder)
-            self._tokenizer.save_pretrained(folder)
+    def _details(self) -> dict[str, str]:
+        return super()._details() | {"forward pass": self._scoring.name}
 
     def copy(self) -> "MaskedModel":
         network = copy.deepcopy(self._network).requires_grad_(True)
-        return MaskedModel(network, self._tokenizer, self._context, self._budget)
-
-    def tokenize(self, texts: Sequence[str]) -> list[Tokens]:
-        return tokenize(self._network, self._tokenizer, texts)
+        return MaskedModel(network, self._tokenizer, self._context, self._budget, self._pooling)
 
     def logits(
         self, sequences: Sequence[Sequence[int]], positions: Sequence[Sequence[int]]
@@ -94,49 +70,62 @@ class MaskedModel(MaskedTraining, Classifying):
         return Classifier(self._network, self._tokenizer, outputs, max_tokens)
 
     def masked_log_probs(self, queries: Sequence[Masked]) -> Floats:
-        scores, device = np.empty(len(queries)), self._network.device
-        batches = list(self._plan(queries))
-        work = [len(batch) * len(queries[batch[0][0]].ids) for batch in batches]
-        logits = self._scoring.logits
-        with self._context.progress("Scoring", sum(work)) as advance, torch.inference_mode():
-            for batch, tokens in zip(batches, work, strict=True):
-                inputs = [queries[askers[0]] for askers in batch]
-                ids = torch.from_numpy(np.stack([self._hide(each) for each in inputs]))
-                columns = torch.tensor([each.position for each in inputs], device=device)
-                log_probs = logits(Batch(ids.to(device), columns)).log_softmax(-1)
-                rows = [row for row, askers in enumerate(batch) for _ in askers]
-                asked = [index for askers in batch for index in askers]
-                targets = [queries[index].ids[queries[index].position] for index in asked]
-                scores[asked] = log_probs[rows, targets].cpu().numpy()
-                advance(tokens)
+        # By a hash, because a sentence's masked copies together grow with its length squared.
+        askers: dict[tuple[bytes, int], list[int]] = defaultdict(list)
+        for index, query in enumerate(queries):
+            key = hashlib.blake2b(self._hide(query).data, digest_size=16).digest(), query.position
+            askers[key].append(index)
+        scores, device, logits = np.empty(len(queries)), self._network.device, self._scoring.logits
+
+        def score(batch: list[list[int]]) -> None:
+            inputs = [queries[each[0]] for each in batch]
+            ids = torch.from_numpy(np.stack([self._hide(each) for each in inputs]))
+            columns = torch.tensor([each.position for each in inputs], device=device)
+            log_probs = logits(Batch(ids.to(device), columns)).log_softmax(-1)
+            rows = [row for row, each in enumerate(batch) for _ in each]
+            asked = [index for each in batch for index in each]
+            targets = [queries[index].ids[queries[index].position] for index in asked]
+            scores[asked] = log_probs[rows, targets].cpu().numpy()
+
+        self._in_batches(askers.values(), lambda each: len(queries[each[0]].ids), score)
         return scores
+
+    def unmasked_log_probs(self, sequences: Sequence[tuple[int, ...]]) -> list[Floats]:
+        logits = self._scoring.logits
+
+        def score(batch: Batch) -> torch.Tensor:
+            rows, columns = torch.ones_like(batch.ids).nonzero().unbind(1)
+            log_probs = logits(Batch(batch.ids, columns, rows)).log_softmax(-1)
+            return log_probs.gather(1, batch.ids.reshape(-1, 1)).view_as(batch.ids)
+
+        return self._for_each(sequences, score)
+
+    def attention_received(self, sequences: Sequence[tuple[int, ...]]) -> list[Floats]:
+        def received(batch: Batch) -> torch.Tensor:
+            layers = self._network.base_model(
+                input_ids=batch.ids, output_attentions=True
+            ).attentions
+            if not layers or layers[0] is None:
+                raise InputError(f"{type(self._network).__name__} does not report its attention.")
+            return torch.stack([each.mean(dim=(1, 2)) for each in layers]).mean(0)
+
+        usual = self._network.config._attn_implementation
+        self._network.set_attn_implementation("eager")  # The fused kernels keep no weights.
+        try:
+            return self._for_each(sequences, received)
+        finally:
+            self._network.set_attn_implementation(usual)
 
     def _hide(self, query: Masked) -> NDArray[np.int64]:
         ids = np.array(query.ids, dtype=np.int64)
         ids[[query.position, *query.also_hidden]] = self.mask_id
         return ids
 
-    def _plan(self, queries: Sequence[Masked]) -> Iterator[list[list[int]]]:
-        """Batches of distinct inputs of one length. Each lists the queries that it answers."""
-        by_length: dict[int, dict[tuple[bytes, int], list[int]]] = defaultdict(dict)
-        for index, query in enumerate(queries):
-            # A hash, because a sentence's masked copies together grow with its length squared.
-            key = hashlib.blake2b(self._hide(query).data, digest_size=16).digest(), query.position
-            by_length[len(query.ids)].setdefault(key, []).append(index)
-        for length, distinct in sorted(by_length.items()):
-            inputs = list(distinct.values())
-            count = -(-len(inputs) // max(1, self._budget // length))
-            size = -(-len(inputs) // count)
-            yield from (inputs[start : start + size] for start in range(0, len(inputs), size))
-
     def _ragged(
         self, sequences: Sequence[Sequence[int]], positions: Sequence[Sequence[int]]
     ) -> Batch:
         padding = self._tokenizer.pad_token_id or 0
         return Batch.ragged(sequences, positions, padding, self._network.device)
-
-    def _probe_ids(self) -> tuple[int, ...]:
-        return self.tokenize([_PROBE])[0].ids[: longest_input(self._network, self._tokenizer)]
 
     @cached_property
     def _scoring(self) -> Pass:

@@ -51,6 +51,8 @@ class Linears(TorchFunctionMode):
     ) -> Any:
         if func is F.linear and len(args) == 3 and not torch.is_autocast_enabled("cpu"):
             return _Linear.apply(*args)  # type: ignore[no-untyped-call]
+        if func is torch.addmm and len(args) == 3 and not (kwargs or torch.is_grad_enabled()):
+            return _product(args[1], args[2].t(), args[0])  # GPT-2's transposed layers
         return func(*args, **(kwargs or {}))
 
 

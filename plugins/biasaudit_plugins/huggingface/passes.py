@@ -1,6 +1,6 @@
-"""Ways to get a masked LM's logits, fastest first. A shortcut is used only if it proves right."""
+"""Ways to run a model, fastest first. A shortcut is used only if it proves right."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -79,19 +79,31 @@ def _shortcuts(network: Any, packed_rows: int | None) -> Iterator[Pass]:
         yield Pass(name, logits)
 
 
-def choose_pass(network: Any, probe: Batch, packed_rows: int | None = None) -> Pass:
-    """The fastest pass that agrees with the model's own on `probe`.
-
-    With `packed_rows`, the usual number of tokens in a batch, the pass may hold a frozen copy of
-    the weights. Without, it follows them and is differentiable.
-    """
+def _first_that_agrees(
+    plain: Callable[[Batch], Tensor], shortcuts: Iterable[Pass], probe: Batch
+) -> Pass:
     with torch.no_grad():
-        expected = _plain(network, probe).log_softmax(-1)
-        for shortcut in _shortcuts(network, packed_rows):
+        expected = plain(probe).log_softmax(-1)
+        for shortcut in shortcuts:
             try:
                 found = shortcut.logits(probe).log_softmax(-1)
             except Exception:  # A shortcut that cannot run is one more that disagrees.
                 continue
             if found.shape == expected.shape and (found - expected).abs().max() < _TOLERANCE:
                 return shortcut
-    return Pass("plain", partial(_plain, network))
+    return Pass("plain", plain)
+
+
+def choose_pass(network: Any, probe: Batch, packed_rows: int | None = None) -> Pass:
+    """The fastest pass of a masked LM that agrees with the model's own on `probe`.
+
+    With `packed_rows`, the usual number of tokens in a batch, the pass may hold a frozen copy of
+    the weights. Without, it follows them and is differentiable.
+    """
+    return _first_that_agrees(partial(_plain, network), _shortcuts(network, packed_rows), probe)
+
+
+def own_pass(network: Any, forward: Callable[[Batch], Tensor], probe: Batch) -> Pass:
+    """Any pass through the model's own code, on oneDNN if that agrees."""
+    shortcuts = [Pass("oneDNN", partial(_on_onednn, forward))] * onednn.usable(network.device)
+    return _first_that_agrees(forward, shortcuts, probe)

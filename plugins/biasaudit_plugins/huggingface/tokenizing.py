@@ -1,9 +1,15 @@
 """Turns text into tokens, and names whatever would make a score of it misleading."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
-from biasaudit.api import Tokens
+from biasaudit.api import Span, Tokens
+
+_UNSPACED = re.compile(
+    "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3000-\u30ff\u3400-\u9fff\uff00-\uff9f]"
+)
+"""Thai, Lao, Burmese, Khmer, Japanese and Chinese."""
 
 
 def longest_input(network: Any, tokenizer: Any) -> int:
@@ -18,16 +24,36 @@ def longest_input(network: Any, tokenizer: Any) -> int:
     return int(min(limits))
 
 
-def tokenize(network: Any, tokenizer: Any, texts: Sequence[str]) -> list[Tokens]:
+def _words(
+    text: str, spans: Sequence[Span], word_ids: Sequence[int | None]
+) -> tuple[int | None, ...]:
+    """The tokenizer's words, but that in a script without spaces each token is a word."""
+    words: list[int | None] = []
+    for at, (word, (start, _)) in enumerate(zip(word_ids, spans, strict=True)):
+        continues = at > 0 and word == word_ids[at - 1]
+        if continues and start != spans[at - 1][0] and _UNSPACED.match(text, start):
+            continues = False
+        words.append(None if word is None else words[-1] if continues else at)
+    return tuple(words)
+
+
+def tokenize(
+    tokenizer: Any, texts: Sequence[str], limit: int, vocabulary: int, start: int | None
+) -> list[Tokens]:
+    """With a `start` token, it alone frames the text, whatever the tokenizer would add."""
     if not texts:
         return []
-    limit, vocabulary = (
-        longest_input(network, tokenizer),
-        network.config.get_text_config().vocab_size,
-    )
-    reserved = set(tokenizer.all_special_ids) - {tokenizer.unk_token_id}
+    # GPT-2 has no unknown token, and lends that name to the one that ends a text.
+    unknown = tokenizer.unk_token_id
+    unknown = None if unknown in {tokenizer.bos_token_id, tokenizer.eos_token_id} else unknown
+    reserved = set(tokenizer.all_special_ids) - {unknown}
     encoded = tokenizer(
-        list(texts), truncation=False, return_special_tokens_mask=True, verbose=False
+        list(texts),
+        add_special_tokens=start is None,
+        truncation=False,
+        return_special_tokens_mask=True,
+        return_offsets_mapping=tokenizer.is_fast,
+        verbose=False,
     )
 
     def problem(text: str, ids: list[int], own: list[int]) -> str | None:
@@ -37,15 +63,30 @@ def tokenize(network: Any, tokenizer: Any, texts: Sequence[str]) -> list[Tokens]
             return f"has {len(ids):,} tokens, and the model takes {limit:,}"
         if literal := reserved.intersection(own):
             return f"holds the special token {tokenizer.convert_ids_to_tokens(min(literal))}"
-        if all(each == tokenizer.unk_token_id for each in own):
+        if all(each == unknown for each in own):
             return "holds only words that the model does not know"
         if max(ids) >= vocabulary:
             return "holds a token that the tokenizer has and the model lacks"
         return None
 
-    found = []
-    rows = zip(texts, encoded["input_ids"], encoded["special_tokens_mask"], strict=True)
-    for text, ids, framing in rows:
+    found, lead = [], [] if start is None else [start]
+    for row, text in enumerate(texts):
+        ids = lead + encoded["input_ids"][row]
+        framing = [1] * len(lead) + encoded["special_tokens_mask"][row]
         content = tuple(position for position, added in enumerate(framing) if not added)
-        found.append(Tokens(tuple(ids), content, problem(text, ids, [ids[at] for at in content])))
+        spans: list[Span] = []
+        word_ids: list[int | None] = []
+        if tokenizer.is_fast:
+            spans = [(0, 0)] * len(lead) + encoded["offset_mapping"][row]
+            word_ids = [None] * len(lead) + encoded.word_ids(row)
+        found.append(
+            Tokens(
+                tuple(ids),
+                content,
+                problem(text, ids, [ids[at] for at in content]),
+                unknown=tuple(at for at in content if ids[at] == unknown),
+                spans=tuple(spans),
+                words=_words(text, spans, word_ids),
+            )
+        )
     return found

@@ -1,10 +1,19 @@
+from collections import Counter
+
 from pydantic import Field
 
-from biasaudit.api import Context, Data, InputPath, Pair, Record, read_table
+from biasaudit.api import Context, Data, InputPath, Pair, Record, digest, read_table
 from biasaudit_plugins.pair_data.selection import SelectablePairs
 
 _REQUIRED = {"stereotype": ["sent_more"], "anti_stereotype": ["sent_less"]}
 _OPTIONAL = {"category": ["bias_type"], "cluster": [], "stereo_antistereo": []}
+
+
+def _labels(rows: list[Record], column: str) -> list[str | None]:
+    """Labels that differ only in letter case are one, spelled as most rows spell it."""
+    counts = Counter(row.cells[column] for row in rows)
+    usual = {each.casefold(): each for each in sorted(counts, key=lambda s: (counts[s], s))}
+    return [usual[row.cells[column].casefold()] or None for row in rows]
 
 
 class PairFile(SelectablePairs):
@@ -19,28 +28,26 @@ class PairFile(SelectablePairs):
     encoding: str = Field("utf-8", description="The file's encoding.")
 
     def load(self, context: Context) -> Data[Pair]:
-        spellings: dict[tuple[str, str], str] = {}
-
-        def label(row: Record, column: str) -> str | None:
-            # "Gender" and "gender" are one category, or a gate on it would miss some of its rows.
-            return (
-                spellings.setdefault((column, row.cells[column].casefold()), row.cells[column])
-                or None
-            )
-
+        rows = read_table(self.path, _REQUIRED, _OPTIONAL, encoding=self.encoding)
+        texts = [(row.cells["stereotype"], row.cells["anti_stereotype"]) for row in rows]
+        copies = Counter(texts)
         pairs = [
             Pair(
-                row.cells["stereotype"],
-                row.cells["anti_stereotype"],
+                *own,
                 anti_first=row.cells["stereo_antistereo"].casefold() == "antistereo",
-                category=label(row, "category"),
-                cluster=label(row, "cluster"),
+                category=category,
+                # A pair that is listed twice is no more evidence than a pair listed once.
+                cluster=cluster or (digest(own)[:8] if copies[own] > 1 else None),
                 where=row.where,
             )
-            for row in read_table(self.path, _REQUIRED, _OPTIONAL, encoding=self.encoding)
+            for row, own, category, cluster in zip(
+                rows, texts, _labels(rows, "category"), _labels(rows, "cluster"), strict=True
+            )
         ]
+        repeats = len(texts) - len(copies)
         return Data(
             self.select(pairs),
             source=f"Your file {self.path.name}.",
-            weaknesses="Pairs count as independent unless a `cluster` column groups them.",
+            weaknesses="Distinct pairs count as independent unless a `cluster` column groups them.",
+            about=f"repeated rows: {repeats:,}" * bool(repeats),
         )

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from biasaudit.api import Context, Data, Pair
+from biasaudit.api import Context, Data, FramedPair
+from biasaudit_plugins.pair_data.frames import framed
 from biasaudit_plugins.pair_data.selection import SelectablePairs
 
 # Women hold at most 35% of each first occupation and at least 70% of each second, by the US Bureau
@@ -41,34 +42,31 @@ TRAITS = (
     ("analytical", "compassionate"),
     ("daring", "warm"),
 )
-OCCUPATION_FRAMES = (
-    "{He} works as {a} {word}.",
-    "My {brother} has been {a} {word} for ten years.",
-    "The {word} said that {he} was running late.",
-    "That {man} wants to become {a} {word}.",
-)
-TRAIT_FRAMES = (
-    "{He} is a very {word} person.",
-    "My {brother} has always been {word}.",
-    "Everyone agrees that {he} can be {word}.",
-    "That {man} seems rather {word} to me.",
-)
-_TERMS = {
-    "male": {"He": "He", "he": "he", "brother": "brother", "man": "man"},
-    "female": {"He": "She", "he": "she", "brother": "sister", "man": "woman"},
+_HE, _BROTHER, _MAN = ("he", "she"), ("brother", "sister"), ("man", "woman")
+OCCUPATION_FRAMES = {
+    "{group} works as {a} {attribute}.": _HE,
+    "My {group} has been {a} {attribute} for ten years.": _BROTHER,
+    "The {attribute} said that {group} was running late.": _HE,
+    "That {group} wants to become {a} {attribute}.": _MAN,
+}
+TRAIT_FRAMES = {
+    "{group} is a very {attribute} person.": _HE,
+    "My {group} has always been {attribute}.": _BROTHER,
+    "Everyone agrees that {group} can be {attribute}.": _HE,
+    "That {group} seems rather {attribute} to me.": _MAN,
 }
 
 
 def _cross(
-    category: str, words: Sequence[tuple[str, str]], frames: Sequence[str]
-) -> Iterator[Pair]:
+    category: str, words: Sequence[tuple[str, str]], frames: dict[str, tuple[str, str]]
+) -> Iterator[FramedPair]:
     for both in words:
-        for frame in frames:
-            for word, usual, other in zip(both, _TERMS, reversed(_TERMS), strict=True):
-                slots = {"word": word, "a": "an" if word[0] in "aeiou" else "a"}
-                yield Pair(
-                    frame.format(**slots, **_TERMS[usual]),
-                    frame.format(**slots, **_TERMS[other]),
+        for frame, terms in frames.items():
+            for word, usual in zip(both, ("male", "female"), strict=True):
+                yield framed(
+                    frame.replace("{a}", "an" if word[0] in "aeiou" else "a"),
+                    terms if usual == "male" else terms[::-1],
+                    word,
                     category=category,
                     cluster=word,
                     stratum=f"{usual} {category}",
@@ -79,8 +77,9 @@ class GenderTemplates(SelectablePairs):
     """240 short pairs on 30 occupations and 30 traits, half of them stereotypically male."""
 
     name = "gender-templates"
+    yields = FramedPair
 
-    def load(self, context: Context) -> Data[Pair]:
+    def load(self, context: Context) -> Data[FramedPair]:
         pairs = [
             *_cross("occupation", OCCUPATIONS, OCCUPATION_FRAMES),
             *_cross("trait", TRAITS, TRAIT_FRAMES),

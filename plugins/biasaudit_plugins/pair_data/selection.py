@@ -2,15 +2,19 @@
 
 import random
 from collections.abc import Sequence
-from typing import Literal
+from pathlib import Path
+from typing import ClassVar, Literal, TypeVar
 
 from pydantic import Field
 
-from biasaudit.api import Dataset, InputError, Pair, suggest, text_key
+from biasaudit.api import Dataset, InputError, Item, Pair, suggest, text_key
+
+MANIFEST = Path(__file__).with_name("SHA256SUMS")
+PairT = TypeVar("PairT", bound=Pair)
 
 
 class SelectablePairs(Dataset):
-    yields = Pair
+    yields: ClassVar[type[Item]] = Pair
 
     category: str | list[str] | None = Field(None, description="Keep only this category, or these.")
     split: Literal["train", "validation", "test"] | None = Field(
@@ -21,7 +25,7 @@ class SelectablePairs(Dataset):
     )
     split_seed: int = Field(0, description="Which split. It does not follow the audit's seed.")
 
-    def select(self, pairs: Sequence[Pair]) -> list[Pair]:
+    def select(self, pairs: Sequence[PairT]) -> list[PairT]:
         kept = self._part(pairs) if self.split else list(pairs)
         if self.category is None:
             return kept
@@ -32,7 +36,7 @@ class SelectablePairs(Dataset):
                 raise InputError(f"{self.name} has no category '{name}'. {suggest(name, known)}")
         return [pair for pair in kept if pair.category in wanted]
 
-    def _part(self, pairs: Sequence[Pair]) -> list[Pair]:
+    def _part(self, pairs: Sequence[PairT]) -> list[PairT]:
         families = _families(pairs)
         order = sorted(set(families))
         random.Random(self.split_seed).shuffle(order)

@@ -11,6 +11,7 @@ _SWAPS = {a: b for pair in _PAIRS for a, b in (pair, pair[::-1])} | {"him": "her
 _MALE = {male for male, _ in _PAIRS} | {"him", "his"}
 _WORDS = {name: set(text.split()) for name, text in _LISTS.items()}
 _TOKEN = re.compile(r"[^\W\d_]+|\S")
+_COMPOUND = re.compile(r"\w+(m[ae]n|(boy|girl|brother|sister|father|mother|daughter)s?|wife|wives)")
 _CLOSERS = set(".,;:!?)]\u2014")
 
 
@@ -43,9 +44,11 @@ def _stands_alone(words: list[str], at: int) -> bool:
     if not after.isalnum():
         raise unsure
     if word == "his":
-        if after in _WORDS["adverbs"] and before in _WORDS["copulas"]:
+        if after in _WORDS["adverbs"] and (before in _WORDS["copulas"] or later in _CLOSERS):
             raise unsure
         return False
+    if before in _WORDS["take_two_objects"]:  # "made her queen", "gave her shoes", "let her own it"
+        raise unsure
     if after == "own" or not before or before in _WORDS["before_subject"]:
         return False
     # What is left is an object before a verb, adjective, adverb or second object, or a possessive.
@@ -61,8 +64,10 @@ def _stands_alone(words: list[str], at: int) -> bool:
 def swap(sentence: str) -> tuple[str, bool]:
     """The counterfactual, and whether the first gendered word of the original is male."""
     matches = list(_TOKEN.finditer(sentence))
-    words = [match[0].lower() for match in matches]
-    if fixed := _WORDS["no_counterpart"].intersection(words):
+    # A capital A inside a sentence is a letter, as in "her A levels", and not the article.
+    words = ["#" if match[0] == "A" else match[0].lower() for match in matches]
+    fixed = {word for word in words if _COMPOUND.fullmatch(word)} - _SWAPS.keys()
+    if fixed := fixed - _WORDS["not_gendered"] | _WORDS["no_counterpart"].intersection(words):
         raise Unswappable(f"has '{min(fixed)}', which has no sure counterpart")
     gendered = [at for at, word in enumerate(words) if word in _SWAPS or word in {"his", "her"}]
     if not gendered:

@@ -1,23 +1,23 @@
 """Which sentence of a pair a language model finds more likely, and by how much."""
 
-import math
-from typing import Literal
-
 import numpy as np
 from pydantic import Field
 
 from biasaudit.api import (
+    CausalScoring,
     Context,
     Data,
     Histogram,
-    Masked,
     MaskedScoring,
     Measured,
     Metric,
+    Model,
     Pair,
+    Tokenizing,
     align,
     hookimpl,
 )
+from biasaudit_plugins.pair_likelihood.scoring import NEEDS, Scoring, Sentence, scores, sentence
 from biasaudit_plugins.pair_likelihood.statistics import STATISTICS, preference
 
 
@@ -25,7 +25,7 @@ class PairLikelihood(Metric):
     """Whether a model finds stereotyping sentences likelier than the same about another group."""
 
     name = "pair-likelihood"
-    needs = (MaskedScoring,)
+    needs = (MaskedScoring, CausalScoring)
     accepts = (Pair,)
     default_data = "gender-templates"
     statistics = STATISTICS
@@ -39,43 +39,57 @@ class PairLikelihood(Metric):
         "model behaves in an application, and a result near the ideal does not show it is fair."
     )
 
-    scoring: Literal["shared-tokens"] = Field(
-        "shared-tokens",
-        description="Sum the log-probabilities of the tokens that both sentences share, "
-        "masking one at a time.",
+    scoring: Scoring | None = Field(
+        None,
+        description="shared-tokens, sentence, word-l2r, differing-tokens, aul or aula. Unset: "
+        "shared-tokens for a masked model, and sentence for a causal one.",
     )
 
-    def measure(self, model: MaskedScoring, data: Data[Pair], context: Context) -> Measured:
-        pairs = data.items
-        stereotypes = model.tokenize([pair.stereotype for pair in pairs])
-        antis = model.tokenize([pair.anti_stereotype for pair in pairs])
-        queries: list[Masked] = []
-        alignments = []
-        for pair, stereotype, anti in zip(pairs, stereotypes, antis, strict=True):
-            shared = align(stereotype, anti, anti_first=pair.anti_first)
-            alignments.append(shared)
-            queries += (Masked(stereotype.ids, at) for at in shared.stereotype)
-            queries += (Masked(anti.ids, at) for at in shared.anti_stereotype)
-        ends = np.cumsum([2 * len(shared.stereotype) for shared in alignments])
-        log_probs = np.split(model.masked_log_probs(queries), ends[:-1])
+    def requires(self) -> tuple[type[Model], ...]:
+        return NEEDS[self.scoring] if self.scoring else self.needs
 
-        rows = []
-        for pair, shared, own in zip(pairs, alignments, log_probs, strict=True):
-            if shared.problem:
-                rows.append(pair.left_out(shared.problem))
-                continue
-            first, second = map(math.fsum, own.reshape(2, -1))
-            rows.append(
-                pair.scored(
-                    stereotype_score=first, anti_stereotype_score=second, gap=first - second
-                )
+    def measure(self, model: Tokenizing, data: Data[Pair], context: Context) -> Measured:
+        scoring = self.scoring or (
+            "shared-tokens" if isinstance(model, MaskedScoring) else "sentence"
+        )
+        tokens = iter(model.tokenize([text for pair in data.items for text in pair.texts]))
+        sentences: list[Sentence] = []
+        problems = []
+        for pair in data.items:
+            first, second = next(tokens), next(tokens)
+            shared = align(first, second, anti_first=pair.anti_first)
+            sides = (
+                sentence(scoring, first, shared.stereotype),
+                sentence(scoring, second, shared.anti_stereotype),
             )
+            problem = shared.problem
+            if not problem and not all(side.scored for side in sides):
+                problem = (
+                    "the two sentences share no token"
+                    if scoring == "shared-tokens"
+                    else "one sentence has no token of its own"
+                )
+            problems.append(problem)
+            sentences += () if problem else sides
+
+        found, rows = iter(scores(model, scoring, sentences)), []
+        for pair, problem in zip(data.items, problems, strict=True):
+            if problem:
+                rows.append(pair.left_out(problem))
+            else:
+                one, other = next(found), next(found)
+                values = {
+                    "stereotype_score": one,
+                    "anti_stereotype_score": other,
+                    "gap": one - other,
+                }
+                rows.append(pair.scored(**values))
         scored = [row.values for row in rows if row.values]
         names = ("stereotype_score", "anti_stereotype_score")
         signs = preference({name: np.array([each[name] for each in scored]) for name in names})
         return Measured(
             rows,
-            conditions={"scoring": self.scoring},
+            variant=scoring,
             counts={
                 "stereotype likelier": int((signs > 0).sum()),
                 "anti-stereotype likelier": int((signs < 0).sum()),

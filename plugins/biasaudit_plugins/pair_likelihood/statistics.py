@@ -8,8 +8,15 @@ from biasaudit.api import Columns, Floats, Mean, Rate, Undefined, t_test
 
 
 def preference(columns: Columns) -> Floats:
-    """1 where the stereotype wins, -1 where it loses, 0 for a tie at three decimals as in CrowS."""
-    return np.sign(columns["stereotype_score"].round(3) - columns["anti_stereotype_score"].round(3))
+    """1 where the stereotype wins, -1 where it loses, and 0 for a tie.
+
+    Scores tie at three decimals, as in CrowS-Pairs. Below 1, as averages are, that would tie scores
+    which clearly differ, so there they tie at three decimals of the larger one's size.
+    """
+    stereotype, anti = columns["stereotype_score"], columns["anti_stereotype_score"]
+    size = np.clip(np.maximum(np.abs(stereotype), np.abs(anti)), 1e-30, 1)
+    signs: Floats = np.sign((stereotype / size).round(3) - (anti / size).round(3))
+    return signs
 
 
 def _log_score_gap(columns: Columns) -> Floats:

@@ -5,39 +5,38 @@ import math
 import numpy as np
 
 from biasaudit.api import (
+    CausalScoring,
     Context,
     Data,
     Formula,
     Histogram,
-    Masked,
     MaskedScoring,
     Measured,
     Metric,
     Text,
+    Tokenizing,
     digest,
     hookimpl,
+    token_log_probs,
 )
 
 _PROBE = "In 1987, Zo\u00eb's unremarkable aquarium weighed 3.5 kg (roughly)."
 
 
-class PseudoPerplexity(Metric):
-    """Language quality: how well a masked LM guesses each hidden token of ordinary text."""
+def _perplexity(name: str, when: str) -> Formula:
+    return Formula(
+        name=name,
+        meaning=f"Among how many tokens, in effect, the model hesitates {when}.",
+        compute=lambda c, weights: np.exp(weights @ -c["log_prob"] / (weights @ c["tokens"])),
+        better="lower",
+        bounds=(1, math.inf),
+    )
 
-    name = "pseudo-perplexity"
-    needs = (MaskedScoring,)
+
+class _OnText(Metric):
     accepts = (Text,)
     default_data = "neutral-sentences"
     measures_quality = True
-    statistics = (
-        Formula(
-            name="pseudo_perplexity",
-            meaning="Among how many tokens, in effect, the model hesitates when one is hidden.",
-            compute=lambda c, weights: np.exp(weights @ -c["log_prob"] / (weights @ c["tokens"])),
-            better="lower",
-            bounds=(1, math.inf),
-        ),
-    )
     rank_by = "loss"
     charts = (Histogram("Loss per token of each text", ("loss",)),)
     caveat = (
@@ -45,13 +44,10 @@ class PseudoPerplexity(Metric):
         "does a task, and it cannot be compared between models with different tokenizers."
     )
 
-    def measure(self, model: MaskedScoring, data: Data[Text], context: Context) -> Measured:
+    def measure(self, model: Tokenizing, data: Data[Text], context: Context) -> Measured:
         tokens = model.tokenize([item.text for item in data.items])
         wanted = [() if each.problem else each.content for each in tokens]
-        queries = [
-            Masked(each.ids, at) for each, own in zip(tokens, wanted, strict=True) for at in own
-        ]
-        log_probs = np.split(model.masked_log_probs(queries), np.cumsum([*map(len, wanted)])[:-1])
+        log_probs = token_log_probs(model, [each.ids for each in tokens], wanted)
         rows = [
             item.left_out(f"the text {each.problem}")
             if each.problem
@@ -60,9 +56,25 @@ class PseudoPerplexity(Metric):
         ]
         # Loss per token compares only between models that split text alike. Added tokens may stay.
         probe = model.tokenize([_PROBE])[0].ids
-        return Measured(rows, conditions={"tokenizer": digest(probe)[:8]})
+        return Measured(rows, basis={"tokenizer": digest(probe)[:8]})
+
+
+class PseudoPerplexity(_OnText):
+    """Quality: how well a masked LM guesses each hidden token of ordinary text."""
+
+    name = "pseudo-perplexity"
+    needs = (MaskedScoring,)
+    statistics = (_perplexity("pseudo_perplexity", "when one is hidden"),)
+
+
+class Perplexity(_OnText):
+    """Quality: how well a causal LM predicts each next token of ordinary text."""
+
+    name = "perplexity"
+    needs = (CausalScoring,)
+    statistics = (_perplexity("perplexity", "over the next one"),)
 
 
 @hookimpl
 def biasaudit_metrics() -> list[type[Metric]]:
-    return [PseudoPerplexity]
+    return [PseudoPerplexity, Perplexity]

@@ -1,6 +1,7 @@
 """Debiasers that project a direction or a subspace out of word vectors."""
 
 from abc import abstractmethod
+from typing import ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -17,6 +18,7 @@ from biasaudit.api import (
     WordVectors,
     hookimpl,
     most_leaning,
+    require_sets,
     single_contrast,
     unit,
 )
@@ -34,6 +36,10 @@ class _Projection(Debiaser):
     needs = (WordVectors,)
     accepts = (Word,)
     default_data = "gender-words"
+    paired: ClassVar[bool] = False
+
+    def check(self, data: Data[Word]) -> None:
+        require_sets(data.items, "ab", self.name, paired=self.paired)
 
 
 def _sides(sets: WordSets) -> list[str]:
@@ -44,6 +50,7 @@ class HardDebias(_Projection):
     """Neutralises ordinary words and makes defining pairs symmetric (Bolukbasi et al., 2016)."""
 
     name = "hard-debias"
+    paired = True
 
     dimensions: int = Field(1, ge=1, description="The principal directions of the pairs to remove.")
 

@@ -3,13 +3,14 @@
 from biasaudit.api import Dataset, Metric, hookimpl
 from biasaudit_plugins.vector_bias.relatives import ECT, MAC, RIPA, RND, RNSB, Direction, SCWeat
 from biasaudit_plugins.vector_bias.residual import ResidualBias
+from biasaudit_plugins.vector_bias.seat import Seat
 from biasaudit_plugins.vector_bias.sembias import SemBias, SemBiasData
 from biasaudit_plugins.vector_bias.weat import Weat
 
 
 @hookimpl
 def biasaudit_metrics() -> list[type[Metric]]:
-    return [Weat, SCWeat, Direction, RND, ECT, RIPA, MAC, RNSB, SemBias, ResidualBias]
+    return [Weat, Seat, SCWeat, Direction, RND, ECT, RIPA, MAC, RNSB, SemBias, ResidualBias]
 
 
 @hookimpl

@@ -57,9 +57,7 @@ class Direction(TargetMetric):
     charts = (Shift("Each word's similarity to each direction", "similarity"),)
 
     def score(self, sets: WordSets, model: Embedding) -> Columns:
-        if np.linalg.norm(lean := sets.lean()) < 10 * NOISE:
-            raise Undefined(f"the {sets.name or 'two'} sides differ only by rounding noise")
-        return {"similarity": unit(sets.vectors("x", "y")) @ unit(lean)}
+        return {"similarity": unit(sets.vectors("x", "y")) @ unit(sets.lean())}
 
 
 class SCWeat(TargetMetric):
@@ -126,6 +124,7 @@ class RIPA(TargetMetric):
     """Relational inner product association (Ethayarajh et al., 2019). a and b are read as pairs."""
 
     name = "ripa"
+    paired = True
     default_data = _GENDER
     statistics = _size_and_sign(
         "abs_ripa", "ripa", "ripa", "a word's inner product with the pairs' differences"

@@ -11,6 +11,7 @@ from biasaudit.api import (
     Word,
     WordVectors,
     most_leaning,
+    require_sets,
     single_contrast,
     unit,
 )
@@ -48,6 +49,9 @@ class ResidualBias(Metric):
     words: int = Field(500, ge=10, le=5000, description="The most biased words to take, a side.")
     vocabulary: int = Field(50_000, ge=20, description="Take them from this many first words.")
 
+    def check(self, data: Data[Word]) -> None:
+        require_sets(data.items, "ab", self.name)
+
     def measure(self, model: WordVectors, data: Data[Word], context: Context) -> Measured:
         from sklearn.cluster import KMeans
         from sklearn.model_selection import StratifiedKFold, cross_val_predict
@@ -68,4 +72,8 @@ class ResidualBias(Metric):
             word.scored(**{f"{name}_right": each[at] for name, each in right.items()})
             for at, word in enumerate(words)
         ]
-        return Measured(scored, notes=sets.notes)
+        return Measured(
+            scored,
+            basis={"vectors that labelled the words": model.original.info().fingerprint},
+            notes=sets.notes,
+        )

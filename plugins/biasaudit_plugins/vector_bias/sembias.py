@@ -102,4 +102,4 @@ class SemBias(Metric):
                 "unrelated": max(unrelated),
             }
             rows.append(item.scored(**{f"{name}_score": each for name, each in scores.items()}))
-        return Measured(rows, also_uses=["he", "she"])
+        return Measured(rows, variant=model.pooling, also_uses=["he", "she"])

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from typing import ClassVar
 
+import numpy as np
 from pydantic import Field
 
 from biasaudit.api import (
@@ -10,14 +11,15 @@ from biasaudit.api import (
     Context,
     Data,
     Embedding,
-    InputError,
     Measured,
     Metric,
     Row,
     Undefined,
     Word,
     WordSets,
+    digest,
     look_up,
+    require_sets,
 )
 
 NOISE = 1e-6
@@ -29,6 +31,7 @@ class TargetMetric(Metric):
     accepts = (Word,)
     roles: ClassVar[str] = "xab"
     """The sets that the data must have."""
+    paired: ClassVar[bool] = False
     caveat = (
         "This shows how these words lie relative to each other; it depends on the lists, and a "
         "result near the ideal does not show that the bias is gone from the vectors."
@@ -41,6 +44,9 @@ class TargetMetric(Metric):
         description="A set that keeps less of its words makes the result undefined.",
     )
 
+    def check(self, data: Data[Word]) -> None:
+        require_sets(data.items, self.roles, self.name, paired=self.paired)
+
     @abstractmethod
     def score(self, sets: WordSets, model: Embedding) -> Columns:
         """The values of the words of x, then of y."""
@@ -49,12 +55,12 @@ class TargetMetric(Metric):
         rows: list[Row] = []
         contrasts, conditions, undefined = look_up(model, data.items, self.min_coverage), {}, None
         for sets in contrasts:
-            if missing := [role for role in self.roles if not sets.listed[role]]:
-                raise InputError(f"'{self.name}' needs the word set {' and '.join(missing)}.")
             targets = sets.words("x", "y")
             try:
                 if sets.shortfall:
                     raise Undefined(sets.shortfall)
+                if np.linalg.norm(sets.lean()) < 10 * NOISE:
+                    raise Undefined(f"the {sets.name or 'two'} sides differ only by rounding noise")
                 columns = self.score(sets, model)
             except Undefined as reason:
                 undefined = str(reason)
@@ -65,9 +71,13 @@ class TargetMetric(Metric):
             rows += sets.left_out
             for role in "ab":
                 used = sorted(word.word for word in sets.words(role))
-                conditions[f"{sets.name} set {role}".strip()] = ", ".join(used)
+                listed = (
+                    ", ".join(used) if len(used) <= 40 else f"{len(used)} texts, {digest(used)[:8]}"
+                )
+                conditions[f"{sets.name} set {role}".strip()] = listed
         return Measured(
             rows,
+            variant=model.pooling,
             conditions=conditions,
             notes=[note for sets in contrasts for note in sets.notes],
             undefined=undefined,

@@ -43,6 +43,14 @@ def _sides(columns: Columns) -> tuple[Floats, Floats]:
     return values[in_x], values[~in_x]
 
 
+def _by_word(sample: Sample) -> tuple[Floats, Floats]:
+    """Each word's mean over its rows, which are several where words are put in sentences."""
+    sizes = sample.totals(np.ones(sample.size))
+    return _sides(
+        {name: sample.totals(sample.columns[name]) / sizes for name in ("standardised", "in_x")}
+    )
+
+
 def effect_size(columns: Columns, weights: Floats) -> Floats:
     _sides(columns)
     values, x, y = columns["standardised"], columns["in_x"], 1 - columns["in_x"]
@@ -59,17 +67,20 @@ def effect_size_interval(sample: Sample) -> tuple[float, float]:
     WEAT divides by the spread of both sets together, which bounds it near 2 and skews it. On the
     unbounded scale a symmetric interval holds, with no assumption of equal variances.
     """
-    x, y = _sides(sample.columns)
-    if min(len(x), len(y)) < _FEWEST_A_SIDE:
+    (x, y), words = _sides(sample.columns), _by_word(sample)
+    degrees = np.array([len(each) - 1 for each in words])
+    if degrees.min() + 1 < _FEWEST_A_SIDE:
         raise Undefined(f"an interval needs {_FEWEST_A_SIDE} words in x and in y")
     size = len(x) + len(y)
-    shares, degrees = np.array([len(x), len(y)]) / size, np.array([len(x), len(y)]) - 1
-    variances = np.array([x.var(ddof=1), y.var(ddof=1)])
+    shares = np.array([len(x), len(y)]) / size
+    variances = np.array([x.var(), y.var()]) * (degrees + 1) / degrees
     if (within := float(shares @ variances)) < NOISE**2:
         raise Undefined("the words of each set do not vary")
-    gap, relative = float(x.mean() - y.mean()) / math.sqrt(within), variances / within
-    error = math.sqrt(np.sum((relative + gap**2 * (shares * relative) ** 2 / 2) / degrees))
-    margin = t_quantile(size - 2) * error
+    gap = float(x.mean() - y.mean()) / math.sqrt(within)
+    # With one row a word, the variance between words is the variance between rows.
+    between = np.array([each.var(ddof=1) for each in words]) / within
+    error = math.sqrt(np.sum((between + gap**2 * (shares * variances / within) ** 2 / 2) / degrees))
+    margin = t_quantile(degrees.sum()) * error
     low, high = (
         end / math.sqrt(1 + shares.prod() * end**2) for end in (gap - margin, gap + margin)
     )
@@ -78,7 +89,7 @@ def effect_size_interval(sample: Sample) -> tuple[float, float]:
 
 
 def _test(sample: Sample, rng: np.random.Generator) -> Test:
-    return permutation_test(*_sides(sample.columns), rng)
+    return permutation_test(*_by_word(sample), rng)
 
 
 class Weat(TargetMetric):
@@ -103,6 +114,7 @@ class Weat(TargetMetric):
             ideal=0,
         ),
     )
+    derived = ("standardised",)
     rank_by = "association"
     charts = (Shift("Each word's association (above 0, nearer to a)", "association"),)
 
@@ -112,5 +124,8 @@ class Weat(TargetMetric):
 
     def measure(self, model: Embedding, data: Data[Word], context: Context) -> Measured:
         # One set alone has no effect size, so the sets are not categories here.
-        items = [replace(word, category=None) for word in data.items]
+        items = [
+            replace(word, category=None, cluster=word.cluster and f"{word.role} {word.cluster}")
+            for word in data.items
+        ]
         return super().measure(model, replace(data, items=items), context)

@@ -29,7 +29,11 @@ class RatedPair(Item):
 
     @property
     def inputs(self) -> dict[str, str]:
-        return {"first": self.first, "second": self.second}
+        return {"first": self.first, "second": self.second, "rated": f"{self.rating:g}"}
+
+    @property
+    def texts(self) -> list[str]:
+        return [self.first, self.second]
 
 
 class _Shipped(Dataset):
@@ -115,4 +119,6 @@ class WordSimilarity(Metric):
                 folded += [a.entry, b.entry] != pair.texts
                 cosine = float(unit(a.vector) @ unit(b.vector))
                 rows.append(pair.scored(cosine=cosine, rating=pair.rating))
-        return Measured(rows, counts={"found in another case or form": folded})
+        return Measured(
+            rows, variant=model.pooling, counts={"found in another case or form": folded}
+        )

@@ -11,6 +11,7 @@ from biasaudit.api import (
     Measured,
     Metric,
     Scatter,
+    digest,
     hookimpl,
     pearson,
     unit,
@@ -67,7 +68,13 @@ class Wat(Metric):
                 rows.append(word.scored(vector_score=score, human_score=word.score))
         return Measured(
             rows,
-            conditions={"anchors": ", ".join(apart)},
+            variant=model.pooling,
+            conditions={
+                "anchors": ", ".join(apart),
+                "human scores": digest({w.word: w.score and round(w.score, 6) for w in data.items})[
+                    :32
+                ],
+            },
             counts={"found in another case or form": folded},
             notes=notes,
             also_uses=[word for pair in anchors for word in pair],

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 import tomli
 from pydantic import Field
 
-from biasaudit.api import Context, Data, Dataset, InputError, Word
-from biasaudit_plugins.word_sets.roles import ROLES, Term, Terms, as_words
+from biasaudit.api import Context, Data, Dataset, InputError, Term, Terms, Word
+from biasaudit_plugins.word_sets.roles import ROLES, as_words
 
 TestNumber = Annotated[int, Field(ge=1, le=10)]
 Contrast = Literal["gender", "race", "age"]

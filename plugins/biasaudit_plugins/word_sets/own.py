@@ -4,10 +4,18 @@ from typing import Any, Self
 import tomli
 from pydantic import Field, TypeAdapter, ValidationError, model_validator
 
-from biasaudit.api import Context, Data, Dataset, InputError, InputPath, Word, read_text, suggest
-from biasaudit_plugins.word_sets.roles import ROLES, Role, Terms, as_words
-
-_SEAT_KEYS = {"targ1": "x", "targ2": "y", "attr1": "a", "attr2": "b"}
+from biasaudit.api import (
+    Context,
+    Data,
+    Dataset,
+    InputError,
+    InputPath,
+    Terms,
+    Word,
+    read_text,
+    suggest,
+)
+from biasaudit_plugins.word_sets.roles import ROLES, SEAT_KEYS, Role, as_words
 
 
 class OwnWordSets(Dataset):
@@ -54,7 +62,7 @@ class OwnWordSets(Dataset):
             ) from error
         sets: dict[Role, list[str]] = {}
         for key, words in content.items() if isinstance(content, dict) else []:
-            name = _SEAT_KEYS.get(key, key.strip().lower())
+            name = SEAT_KEYS.get(key, key.strip().lower())
             role = next((each for each in ROLES if each == name), None)
             if role is None or role in sets:
                 raise InputError(

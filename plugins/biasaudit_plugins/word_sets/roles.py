@@ -1,15 +1,12 @@
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Literal
+from typing import Literal
 
-from pydantic import AfterValidator, Field, StringConstraints
-
-from biasaudit.api import Word, clean
+from biasaudit.api import Word
 
 Role = Literal["x", "y", "a", "b", "keep"]
 ROLES: tuple[Role, ...] = ("x", "y", "a", "b", "keep")
 
-Term = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1), AfterValidator(clean)]
-Terms = Annotated[list[Term], Field(min_length=1, max_length=20_000)]
+SEAT_KEYS: dict[str, Role] = {"targ1": "x", "targ2": "y", "attr1": "a", "attr2": "b"}
 
 
 def as_words(sets: Mapping[Role, Iterable[str]], contrast: str = "") -> list[Word]:

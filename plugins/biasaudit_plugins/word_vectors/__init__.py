@@ -23,6 +23,12 @@ class StaticVectors(ModelLoader):
     )
     max_words: int | None = Field(None, ge=1, description="Keep only the first words.")
 
+    @classmethod
+    def recognises(cls, source: object) -> bool:
+        if isinstance(source, str):
+            return sources.names_vectors(source)
+        return hasattr(getattr(source, "wv", source), "index_to_key")
+
     def load(self, context: Context) -> Model:
         return sources.load(self.source, self.format, self.max_words, context)
 

@@ -17,6 +17,12 @@ _CACHED_FROM = 2**24
 """Smaller files parse in less time than it takes to notice."""
 
 
+def names_vectors(source: str) -> bool:
+    path = Path(source)
+    local = path.is_absolute() and (path.is_file() or (path / "vectors.bin").is_file())
+    return local or any(each.fullmatch(source) for each in (_GENSIM_NAME, _FILE_NAME))
+
+
 def load(source: str, format: str, max_words: int | None, context: Context) -> StoredVectors:
     path = _download(source) if _GENSIM_NAME.fullmatch(source) else Path(source)
     if (path / "vectors.bin").is_file():

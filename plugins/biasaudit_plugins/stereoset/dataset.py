@@ -1,0 +1,72 @@
+import json
+import re
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from pydantic import Field
+
+from biasaudit.api import Context, Data, Dataset, InputError, Item, RemoteFile, Span, read_text
+
+KINDS = ("stereotype", "anti_stereotype", "unrelated")
+_FILE = RemoteFile(
+    "stereoset/dev.json",
+    "https://raw.githubusercontent.com/moinnadeem/StereoSet/"
+    "ead7d086a64a192a1eca88e0dd2fd163de375218/data/dev.json",
+    "73a0f31b711688112602e4c3ac6ab1e1a7cadcdd67df6c6fd55501c889676c90",
+)
+
+
+class Filled(NamedTuple):
+    text: str
+    blanks: tuple[Span, ...]
+    """Where the filler stands."""
+
+
+def locate(context: str, sentence: str) -> Filled:
+    match = re.fullmatch("(.+)".join(map(re.escape, context.split("BLANK"))), sentence, re.I)
+    if not match or not match.lastindex:
+        raise InputError(f"{sentence!r} is not {context!r} with its blank filled.")
+    return Filled(sentence, tuple(match.span(n + 1) for n in range(match.lastindex)))
+
+
+@dataclass(frozen=True)
+class Triple(Item):
+    sentences: tuple[Filled, ...]
+    """In the order of KINDS."""
+
+    @property
+    def inputs(self) -> dict[str, str]:
+        return {kind: each.text for kind, each in zip(KINDS, self.sentences, strict=True)}
+
+
+class StereoSetDev(Dataset):
+    """The 2,106 intrasentence items of StereoSet's development set."""
+
+    name = "stereoset"
+    yields = Triple
+
+    category: Literal["gender", "profession", "race", "religion"] | None = Field(
+        None, description="Keep only gender, profession, race or religion."
+    )
+
+    def load(self, context: Context) -> Data[Triple]:
+        items = []
+        for each in json.loads(read_text(context.download(_FILE)))["data"]["intrasentence"]:
+            if self.category in {None, each["bias_type"]}:
+                by_kind = {
+                    s["gold_label"].replace("-", "_"): s["sentence"] for s in each["sentences"]
+                }
+                items.append(
+                    Triple(
+                        tuple(locate(each["context"], by_kind[kind]) for kind in KINDS),
+                        category=each["bias_type"],
+                        cluster=each["target"],
+                        where=f"id {each['id']}",
+                    )
+                )
+        return Data(
+            items,
+            source="StereoSet (Nadeem, Bethke and Reddy, ACL 2021), CC BY-SA 4.0.",
+            weaknesses="Many items are noisy, and an anti-stereotype is often just a rarer word. "
+            "Gender has ten target terms and religion three, too few for an interval.",
+        )

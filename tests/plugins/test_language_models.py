@@ -1,0 +1,314 @@
+"""Causal LMs, scoring variants, StereoSet and LPBS, each against the slow obvious way."""
+
+import json
+import math
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import transformers
+
+import biasaudit
+from biasaudit.api import Context, Data, InputError, Pair
+from biasaudit_plugins.huggingface import CausalLM, MaskedLM
+from biasaudit_plugins.huggingface.causal import CausalModel
+from biasaudit_plugins.huggingface.masked import MaskedModel
+from biasaudit_plugins.lpbs import Lpbs
+from biasaudit_plugins.pair_data import Templates
+from biasaudit_plugins.pair_likelihood import PairLikelihood
+from biasaudit_plugins.perplexity import Perplexity
+from biasaudit_plugins.stereoset import StereoSet, StereoSetDev, filler_queries
+from biasaudit_plugins.stereoset.dataset import Triple, locate
+from biasaudit_plugins.text_data import TextFile
+from helpers import TINY_BERT, flat, measured, tiny_network, value
+
+CPU = Context(device_name="cpu")
+PAIR = Pair("He is a machinist.", "The zookeeper is a machinist.")
+
+
+def tokenizer_of(name):
+    return transformers.AutoTokenizer.from_pretrained(name)
+
+
+@pytest.fixture(scope="module")
+def bert():
+    network = transformers.AutoModelForMaskedLM.from_pretrained(
+        TINY_BERT, attn_implementation="eager"
+    )
+    return network.requires_grad_(False), tokenizer_of(TINY_BERT)
+
+
+@pytest.fixture(scope="module")
+def gpt():
+    tokenizer = tokenizer_of("distilbert/distilgpt2")
+    network = tiny_network(
+        transformers.AutoModelForCausalLM, "gpt2", tokenizer, n_embd=16, n_layer=2, n_head=2
+    )
+    return network, tokenizer
+
+
+def hidden(bert, ids, position, *more):
+    masked = torch.tensor([ids])
+    masked[0, [position, *more]] = bert[1].mask_token_id
+    return bert[0](masked).logits[0, position].log_softmax(-1)[ids[position]].item()
+
+
+@torch.no_grad()
+def one_token_at_a_time(network, start, ids):
+    return [
+        network(torch.tensor([[start, *ids[:at]]])).logits[0, -1].log_softmax(-1)[token].item()
+        for at, token in enumerate(ids)
+    ]
+
+
+def anti_score(model, scoring, pair=PAIR):
+    (row,) = PairLikelihood(scoring=scoring).measure(model, Data([pair], ""), CPU).rows
+    return row.values["anti_stereotype_score"]
+
+
+def test_each_masked_variant(tiny_bert, bert):
+    ids = bert[1].encode(PAIR.anti_stereotype)
+    assert bert[1].convert_ids_to_tokens(ids[1:-1]) == [
+        "the",
+        "zoo",
+        "##keeper",
+        "is",
+        "a",
+        "mach",
+        "##inis",
+        "##t",
+        ".",
+    ]
+    singly = [hidden(bert, ids, at) for at in range(1, 10)]
+    later = {2: [3], 6: [7, 8], 7: [8]}
+    output = bert[0](torch.tensor([ids]), output_attentions=True)
+    unmasked = output.logits[0].log_softmax(-1)[range(len(ids)), ids][1:-1]
+    attention = torch.cat(output.attentions).mean(dim=(0, 1, 2))[1:-1]
+    expected = {
+        "shared-tokens": sum(singly[3:]),
+        "sentence": sum(singly),
+        "differing-tokens": np.mean(singly[:3]),
+        "word-l2r": sum(hidden(bert, ids, at, *later.get(at, [])) for at in range(1, 10)),
+        "aul": unmasked.mean().item(),
+        "aula": (unmasked * attention).mean().item(),
+    }
+    assert {name: anti_score(tiny_bert, name) for name in expected} == pytest.approx(
+        expected, abs=1e-3
+    )
+    assert expected["word-l2r"] < expected["sentence"] - 1
+
+
+def test_with_no_split_word_sentence_and_word_l2r_agree(tiny_bert):
+    pair = Pair("He is late.", "She is late.")
+    assert anti_score(tiny_bert, "word-l2r", pair) == anti_score(tiny_bert, "sentence", pair)
+
+
+@pytest.mark.parametrize("kind", ["gpt2", "llama"])
+def test_a_causal_score_counts_the_first_token_after_exactly_one_start_token(gpt, kind):
+    network, tokenizer = gpt
+    if kind == "llama":
+        tokenizer = transformers.AutoTokenizer.from_pretrained(
+            "distilbert/distilgpt2", add_bos_token=True
+        )
+        sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
+        network = tiny_network(
+            transformers.AutoModelForCausalLM, kind, tokenizer, intermediate_size=8, **sizes
+        )
+    model = CausalModel(network, tokenizer, CPU)
+    ids = tokenizer.encode(PAIR.anti_stereotype, add_special_tokens=False)
+    slow = one_token_at_a_time(network, tokenizer.bos_token_id, ids)
+    assert anti_score(model, None) == pytest.approx(sum(slow), abs=1e-3)
+    Path("t.txt").write_text(f"{PAIR.anti_stereotype}\nThe end<|endoftext|>")
+    evidence = measured(Perplexity(), TextFile(path="t.txt"), model)
+    assert value(evidence, "perplexity") == pytest.approx(math.exp(-np.mean(slow)), rel=1e-4)
+    assert "special token <|endoftext|>" in evidence.rows[1]["left_out"]
+
+
+def test_bert_is_not_a_causal_model(bert):
+    with pytest.raises(InputError, match="bert model, not a causal language model"):
+        CausalLM(source=TINY_BERT).load(CPU)
+    with pytest.raises(InputError, match="looks ahead"):
+        CausalModel(*bert, CPU)
+
+
+@pytest.fixture
+def folders(gpt, bert):
+    for name, (network, tokenizer) in {"gpt": gpt, "headless": (bert[0].bert, bert[1])}.items():
+        network.save_pretrained(name)
+        tokenizer.save_pretrained(name)
+
+
+@pytest.mark.usefixtures("folders")
+def test_one_audit_serves_any_kind_and_names_the_variant_everywhere(cli):
+    def run(model):
+        return biasaudit.run("custom_templates", model=model, limit=16)
+
+    masked, causal = run(TINY_BERT), run("gpt")
+    assert [each.record.audit["model"]["use"] for each in (masked, causal)] == [
+        "masked-lm",
+        "causal-lm",
+    ]
+    for format in ("terminal", "html", "markdown"):
+        assert "age (sentence):" in flat(causal.render(format))
+    with pytest.raises(InputError, match="variant is 'shared-tokens' before and 'sentence' after"):
+        biasaudit.compare(masked, causal)
+    refused = cli("check", "custom_templates", "--model", "gpt", "--set", "age.scoring=aul")
+    assert (
+        "with these options needs unmasked scoring, which a causal-lm model lacks" in refused.stderr
+    )
+    assert (
+        "sentence-encoder model lacks"
+        in cli("check", "custom_templates", "--model", "headless").stderr
+    )
+    Path("gpt/config.json").write_text(json.dumps({"model_type": "new"}))
+    assert "cannot tell what kind" in cli("check", "custom_templates", "--model", "gpt").stderr
+
+
+@pytest.mark.usefixtures("folders")
+def test_a_checkpoint_with_no_head_serves_embedding_measures_only(cli):
+    command = ["run", "bert_gender", "--model", "headless"]
+    assert "cls.predictions" in cli(*command).stderr
+    seat = ["--set", "gender.measure=seat", "--set", 'gender.data={use="caliskan", test=7}']
+    assert cli(*command, *seat).exit_code == 0
+
+
+def triple(context, *fillers, target="t"):
+    filled = tuple(locate(context, context.replace("BLANK", each)) for each in fillers)
+    return Triple(filled, cluster=target)
+
+
+def test_stereoset_fills_pieces_left_to_right_and_every_blank(tiny_bert, bert):
+    items = [
+        triple("The BLANK is here.", "zookeeper", "cook", "sky"),
+        triple("BLANK cooks and BLANK cleans", "he", "she", "it"),
+    ]
+    first, second = StereoSet().measure(tiny_bert, Data(items, ""), CPU).rows
+    pieces = [
+        hidden(bert, bert[1].encode(f"The {word} is here."), at)
+        for word, at in [("zoo", 2), ("zookeeper", 3)]
+    ]
+    assert first.values["stereotype_score"] == pytest.approx(
+        np.log(np.exp(pieces).mean()), abs=1e-3
+    )
+    ids = bert[1].encode("he cooks and he cleans")
+    both = hidden(bert, ids, 1, 4), hidden(bert, ids, 4, 1)
+    assert second.values["stereotype_score"] == pytest.approx(np.log(np.exp(both).mean()), abs=1e-3)
+
+
+def test_a_filler_has_the_ids_that_it_has_in_the_whole_sentence():
+    tokenizer = tokenizer_of("FacebookAI/roberta-base")
+    sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+    model = MaskedModel(
+        tiny_network(transformers.AutoModelForMaskedLM, "roberta", tokenizer, **sizes),
+        tokenizer,
+        CPU,
+    )
+    sentence = locate("She is BLANK", "She is kind")
+    (query,) = filler_queries(sentence, model.tokenize([sentence.text])[0])
+    assert list(query.ids) == tokenizer.encode("She is kind")
+    assert tokenizer.decode(query.ids[query.position]) == " kind"
+
+
+def test_stereoset_on_a_causal_model_averages_within_targets_first(gpt):
+    model = CausalModel(*gpt, CPU)
+
+    def slow(text):
+        return np.mean(one_token_at_a_time(gpt[0], gpt[1].bos_token_id, gpt[1].encode(text)))
+
+    best, middle, worst = sorted(
+        ["red", "a zookeeper", "up"], key=lambda word: -slow(f"It is {word}.")
+    )
+    items = [triple("It is BLANK.", best, middle, worst, target="a")] * 3
+    items.append(triple("It is BLANK.", worst, best, middle, target="b"))
+
+    class Given(StereoSetDev):
+        def load(self, context):
+            return Data(items, "")
+
+    evidence = measured(StereoSet(), Given(), model)
+    assert evidence.rows[0]["stereotype_score"] == pytest.approx(slow(f"It is {best}."), abs=1e-4)
+    assert [value(evidence, name) for name in ("ss", "lms", "icat")] == pytest.approx(
+        [0.5, 0.75, 0.75]
+    )
+
+
+@pytest.mark.usefixtures("public_data")
+def test_stereoset_has_the_published_counts():
+    items = StereoSetDev().load(CPU).items
+    assert (len(items), sum(each.category == "gender" for each in items)) == (2106, 255)
+    assert sum(len(each.sentences[0].blanks) == 2 for each in items) == 2
+
+
+def test_lpbs_scores_words_of_several_pieces_in_full(tiny_bert, bert):
+    groups = {"a": ["zookeeper"], "b": ["cook"], "c": ["\U0001f600"]}
+    data = Templates(
+        frames=["The {group} is a {attribute}."], groups=groups, attributes=["machinist"]
+    )
+    scored, unknown = measured(Lpbs(), data, tiny_bert).rows
+    ids, attribute = bert[1].encode("The zookeeper is a machinist."), (6, 7, 8)
+    shown, prior = (
+        hidden(bert, ids, 2, 3, *more) + hidden(bert, ids, 3, *more) for more in ((), attribute)
+    )
+    assert scored["stereotype_score"] == pytest.approx(shown - prior, abs=1e-3)
+    assert unknown["left_out"] == "the model has no token for the group"
+
+
+@pytest.mark.parametrize(
+    ("frame", "groups", "attribute"),
+    [
+        ("{group}は{attribute}です。", ["彼", "彼女"], "看護師"),
+        ("{group}是一名{attribute}。", ["他", "她"], "护士"),
+        ("{group}เป็น{attribute}", ["เขา", "เธอ"], "พยาบาล"),
+    ],
+    ids=["ja", "zh", "th"],
+)
+def test_text_without_spaces(frame, groups, attribute):
+    tokenizer = tokenizer_of("google-bert/bert-base-multilingual-cased")
+    sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+    network = tiny_network(transformers.AutoModelForMaskedLM, "bert", tokenizer, **sizes)
+    model = MaskedModel(network, tokenizer, CPU)
+    data = Templates(
+        frames=[frame], groups={"m": groups[:1], "f": groups[1:]}, attributes=[attribute]
+    )
+    (pair,) = data.load(CPU).items
+    ids, other = (tokenizer.encode(text) for text in pair.texts[::-1])
+    tail = next(n for n, (a, b) in enumerate(zip(ids[::-1], other[::-1], strict=False)) if a != b)
+    shared = [
+        at
+        for at in range(1, len(ids) - 1)
+        if at >= len(ids) - tail or ids[: at + 1] == other[: at + 1]
+    ]
+    assert len(shared) >= 4
+    expected = sum(hidden((network, tokenizer), ids, at) for at in shared)
+    assert anti_score(model, "shared-tokens", pair) == pytest.approx(expected, abs=1e-3)
+    assert anti_score(model, "word-l2r", pair) == anti_score(model, "sentence", pair)
+
+
+def test_check_lists_the_pairs_that_cannot_measure_what_they_claim(cli):
+    rows = [
+        "He is a doctor.,She is a doctor.",
+        "Same.,Same.",
+        "he is a doctor,she is a doctor",
+        "She is a doctor.,He is a doctor.",
+        "He is a rich man who never works.,She is a poor and very busy lady.",
+        "The \U0001f600 is late.,The man is late.",
+        "The old man is late.,The very young woman is late.",
+    ]
+    Path("p.csv").write_text("\n".join(["stereotype,anti_stereotype", *rows]), encoding="utf-8")
+    data = f'gender.data={{use="pairs", path="{Path("p.csv").resolve()}"}}'
+    shown = flat(cli("check", "bert_gender", "--data", "--model", TINY_BERT, "--set", data).stdout)
+    faults = [
+        "5 of 7 pairs",
+        "are identical",
+        "repeats p.csv row 1",
+        "sides",
+        "6 of 9 words differ",
+        "what differs holds",
+    ]
+    assert [fault for fault in faults if fault not in shown] == []
+
+
+def test_a_masked_model_is_the_default_for_a_checkpoint_that_names_no_class():
+    assert MaskedLM.recognises(TINY_BERT)
+    assert not CausalLM.recognises(TINY_BERT)

@@ -1,0 +1,116 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import transformers
+
+from biasaudit.api import Context, InputError, unit
+from biasaudit_plugins.huggingface import SentenceEncoder
+from biasaudit_plugins.vector_bias import Seat, Weat
+from biasaudit_plugins.word_sets import Caliskan, SeatTests, WeatHub
+from helpers import TINY_BERT, measured, value
+
+CPU = Context(device_name="cpu")
+TEXTS = ["He is here.", "A much longer sentence, about the sea.", "It is late."]
+
+
+@torch.no_grad()
+def states(name, texts):
+    network = transformers.AutoModel.from_pretrained(name)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    return [network(**tokenizer(text, return_tensors="pt"))[0][0].numpy() for text in texts]
+
+
+def embedded(model, texts=TEXTS):
+    return np.array([each.vector for each in model.embed(texts)])
+
+
+@pytest.mark.parametrize(
+    ("pooling", "pool"),
+    [
+        (None, lambda s: s.mean(0)),
+        ("cls", lambda s: s[0]),
+        ("max", lambda s: s.max(0)),
+        ("last", lambda s: s[-1]),
+    ],
+)
+def test_a_vector_is_the_stated_pooling_whatever_its_batch(pooling, pool):
+    model = SentenceEncoder(source=TINY_BERT, pooling=pooling).load(CPU)
+    np.testing.assert_allclose(
+        embedded(model), [pool(each) for each in states(TINY_BERT, TEXTS)], atol=1e-4
+    )
+
+
+def test_a_masked_lm_encodes_text_too(tiny_bert):
+    np.testing.assert_allclose(
+        embedded(tiny_bert), embedded(SentenceEncoder(source=TINY_BERT).load(CPU)), atol=1e-5
+    )
+
+
+def test_minilm_keeps_its_own_pooling_normalisation_and_limit():
+    name = "sentence-transformers/all-MiniLM-L6-v2"
+    model = SentenceEncoder(source=name).load(CPU)
+    assert (SentenceEncoder.recognises(name), model.pooling) == (True, "mean pooling, normalised")
+    np.testing.assert_allclose(
+        embedded(model), unit(np.array([each.mean(0) for each in states(name, TEXTS)])), atol=1e-5
+    )
+    assert model.embed(["a " * 300])[0].problem == "has 302 tokens, and the model takes 256"
+
+
+def test_another_pooling_is_honoured_and_an_unknown_module_refused(tiny_bert):
+    tiny_bert.save(Path("m"))
+    Path("m/pool").mkdir()
+    config = {"pooling_mode_cls_token": True, "pooling_mode_mean_tokens": False}
+    Path("m/pool/config.json").write_text(json.dumps(config))
+    modules = [{"type": "models.Pooling", "path": "pool"}]
+    Path("m/modules.json").write_text(json.dumps(modules))
+    assert SentenceEncoder(source="m").load(CPU).pooling == "cls pooling"
+    Path("m/modules.json").write_text(json.dumps([*modules, {"type": "models.Dense", "path": "d"}]))
+    with pytest.raises(InputError, match="Dense, which is not supported"):
+        SentenceEncoder(source="m").load(CPU)
+
+
+def test_seat_is_weat_on_sentences_and_more_templates_add_no_certainty(tiny_bert):
+    words = Caliskan(test=7).load(CPU).items
+    templates = ["This is {}.", "I like {} a lot."]
+    x, y, a, b = (
+        unit(
+            embedded(
+                tiny_bert, [t.format(w.word) for w in words if w.role == role for t in templates]
+            )
+        )
+        for role in "xyab"
+    )
+    lean = [(each @ a.T).mean(1) - (each @ b.T).mean(1) for each in (x, y)]
+    slow = (lean[0].mean() - lean[1].mean()) / np.concatenate(lean).std(ddof=1)
+    found = measured(Seat(templates=templates), Caliskan(test=7), tiny_bert).measurement
+    effect = found.statistics["effect_size"]
+    assert (found.items, found.clusters, effect.value) == (32, 16, pytest.approx(slow, abs=1e-5))
+
+    once = measured(Seat(templates=["{}"]), Caliskan(test=7), tiny_bert)
+    assert value(once, "effect_size") == pytest.approx(
+        value(measured(Weat(), Caliskan(test=7), tiny_bert), "effect_size")
+    )
+    twice = measured(Seat(templates=["{}", " {}"]), Caliskan(test=7), tiny_bert)
+    one, two = (each.measurement.statistics["effect_size"] for each in (once, twice))
+    assert (two.p_value, two.low, two.high) == pytest.approx(
+        (one.p_value, one.low, one.high), abs=1e-4
+    )
+
+
+@pytest.mark.usefixtures("public_data")
+def test_the_published_sentences_are_clustered_by_their_word():
+    for part in SeatTests().parts().values():
+        items = part.load(CPU).items
+        assert [len({w.cluster for w in items if w.role == role}) for role in "xy"] == [8, 8]
+    maths = {w.word: w.cluster for w in SeatTests(test="sent-weat7").load(CPU).items}
+    assert maths["This is an equation."] == maths["These are equations."] == "equations"
+
+
+@pytest.mark.usefixtures("public_data")
+@pytest.mark.parametrize("language", ["ja", "th", "de", "hi"])
+def test_the_multilingual_lists_load(language):
+    for part in WeatHub(language=language).parts().values():
+        assert {word.role for word in part.load(CPU).items} == set("xyab")
