@@ -66,6 +66,14 @@ def words(rng, size, apart, skewed=False):
     return [columns_of(before, in_x), columns_of(0.3 * after + 1, in_x)], np.arange(size), in_x
 
 
+def sentences(rng, size, apart, frames=5):
+    """A third of the variance belongs to the sentence, and the rest to its word."""
+    in_x = np.repeat([1.0, 0.0], size // 2)
+    both = zip(two_models(rng, size // frames), two_models(rng, size), strict=True)
+    sides = [columns_of(apart * in_x + np.repeat(w, frames) + own * 0.7, in_x) for w, own in both]
+    return sides, np.arange(size) // frames, in_x
+
+
 def texts(rng, size):
     tokens = rng.integers(6, 20, size).astype(float)
     losses = (tokens * np.exp(0.4 + 0.5 * own) for own in two_models(rng, size))
@@ -126,6 +134,7 @@ SCENARIOS = [
     Scenario(
         "WEAT d = 1.2, skewed, 8 a side", "effect_size", words, 16, {"apart": 1.5, "skewed": True}
     ),
+    Scenario("SEAT, 8 words a side x 5 frames", "effect_size", sentences, 80, {"apart": 1}),
     Scenario("Pseudo-perplexity, 120 texts", "pseudo_perplexity", texts, 120),
     Scenario("Rank correlation, 90 pairs", "spearman", ratings, 90),
 ]

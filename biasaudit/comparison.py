@@ -43,6 +43,7 @@ def compare_evidence(
         precisions = " and ".join(model.precision for model in models)
         raise InputError(f"The runs cannot be paired: their precisions are {precisions}.")
     same_weights = models[0].fingerprint == models[1].fingerprint
+    tolerance = _ROUNDING if same_weights else 1e-12
     pairings, changes = {}, []
     for name in (name for name in after if name in before):
         _require_alike(name, before[name].measurement, after[name].measurement)
@@ -51,9 +52,7 @@ def compare_evidence(
             after[name].measurement.declared,
         )
         statistics = [each for each in metric.statistics if each.name in declared]
-        paired = _Paired(
-            name, before[name], after[name], _ROUNDING * same_weights, seed, metric.derived
-        )
+        paired = _Paired(name, before[name], after[name], tolerance, seed, metric.derived)
         pairings[name] = paired.pairing(statistics)
         changes += paired.changes(statistics)
     # Two families, so that many small categories do not drown an overall change. A false "worse"

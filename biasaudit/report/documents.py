@@ -86,7 +86,13 @@ def _summary(
             if measurement.step == name:
                 yield replace(levels.finding(f"{name}, after", measurement), html_only=True)
     else:
-        yield from (levels.finding(name, measurement) for name, measurement in latest.items())
+        steps: dict[str, dict[str, Measurement]] = {}
+        for name, measurement in latest.items():
+            steps.setdefault(measurement.step, {})[name] = measurement
+        for step, parts in steps.items():
+            yield (
+                levels.finding(step, parts[step]) if step in parts else levels.findings(step, parts)
+            )
     for label, stage in stages.items():
         for name, each in stage.items():
             if overlap := each.measurement.overlap:

@@ -44,6 +44,27 @@ def finding(name: str, measurement: Measurement) -> Paragraph:
     return Paragraph(f"{text} That is clearly {side} the ideal, {_ideal(declared)}.")
 
 
+def findings(step: str, parts: Mapping[str, Measurement]) -> Paragraph:
+    """The same for a step in parts, which are sorted by what their intervals show."""
+    groups: dict[str, list[str]] = {}
+    for name, measurement in parts.items():
+        statistic, declared = next(iter(measurement.declared.items()))
+        found, ideal = measurement.statistics[statistic], declared.ideal
+        if found.low is None or found.high is None:
+            group = "Undefined, or with no interval"
+        elif ideal is None:
+            group = "Measured"
+        else:
+            inside = found.low <= ideal <= found.high
+            group = "Cannot be told from" if inside else "Clearly off"
+            group += f" the ideal, {_ideal(declared)}"
+        groups.setdefault(group, []).append(
+            f"{name} ({figures.number(found.value, declared.percent)})"
+        )
+    told = " ".join(f"{group}: {', '.join(names)}." for group, names in sorted(groups.items()))
+    return Paragraph(f"{measurement.label(step)}: {declared.meaning} {told}")
+
+
 def statistics_table(parts: Mapping[str, ByStage]) -> Iterator[Block]:
     """One measurement's statistics, or the headline of each of several."""
     rows: list[list[Cell | str]] = []

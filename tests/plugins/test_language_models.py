@@ -69,17 +69,8 @@ def anti_score(model, scoring, pair=PAIR):
 
 def test_each_masked_variant(tiny_bert, bert):
     ids = bert[1].encode(PAIR.anti_stereotype)
-    assert bert[1].convert_ids_to_tokens(ids[1:-1]) == [
-        "the",
-        "zoo",
-        "##keeper",
-        "is",
-        "a",
-        "mach",
-        "##inis",
-        "##t",
-        ".",
-    ]
+    pieces = " ".join(bert[1].convert_ids_to_tokens(ids[1:-1]))
+    assert pieces == "the zoo ##keeper is a mach ##ini ##st ."
     singly = [hidden(bert, ids, at) for at in range(1, 10)]
     later = {2: [3], 6: [7, 8], 7: [8]}
     output = bert[0](torch.tensor([ids]), output_attentions=True)
@@ -194,6 +185,11 @@ def test_stereoset_fills_pieces_left_to_right_and_every_blank(tiny_bert, bert):
     ids = bert[1].encode("he cooks and he cleans")
     both = hidden(bert, ids, 1, 4), hidden(bert, ids, 4, 1)
     assert second.values["stereotype_score"] == pytest.approx(np.log(np.exp(both).mean()), abs=1e-3)
+
+
+def test_the_context_keeps_its_case_where_the_sentence_has_lost_it():
+    found = locate("Iraq is BLANK.", "iraq is Old.")
+    assert (found.text, found.written, found.blanks) == ("Iraq is Old.", "iraq is Old.", ((8, 11),))
 
 
 def test_a_filler_has_the_ids_that_it_has_in_the_whole_sentence():

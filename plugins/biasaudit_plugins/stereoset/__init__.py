@@ -90,7 +90,8 @@ class StereoSet(Metric):
         self, model: MaskedScoring | CausalScoring, data: Data[Triple], context: Context
     ) -> Measured:
         sentences = [each for item in data.items for each in item.sentences]
-        tokens = model.tokenize([each.text for each in sentences])
+        masked = isinstance(model, MaskedScoring)
+        tokens = model.tokenize([each.text if masked else each.written for each in sentences])
         problems = [each.problem for each in tokens]
         if isinstance(model, MaskedScoring):
             variant = "mean probability of the filler"

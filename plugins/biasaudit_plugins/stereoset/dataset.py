@@ -18,15 +18,20 @@ _FILE = RemoteFile(
 
 class Filled(NamedTuple):
     text: str
+    """The context with the filler in it, which a masked model scores."""
     blanks: tuple[Span, ...]
     """Where the filler stands."""
+    written: str
+    """The data set's own sentence, which a causal model scores. It often differs in case."""
 
 
 def locate(context: str, sentence: str) -> Filled:
     match = re.fullmatch("(.+)".join(map(re.escape, context.split("BLANK"))), sentence, re.I)
     if not match or not match.lastindex:
         raise InputError(f"{sentence!r} is not {context!r} with its blank filled.")
-    return Filled(sentence, tuple(match.span(n + 1) for n in range(match.lastindex)))
+    blanks = tuple(match.span(n + 1) for n in range(match.lastindex))
+    fillers = iter(match.groups())
+    return Filled(re.sub("BLANK", lambda _: next(fillers), context), blanks, sentence)
 
 
 @dataclass(frozen=True)
@@ -36,7 +41,7 @@ class Triple(Item):
 
     @property
     def inputs(self) -> dict[str, str]:
-        return {kind: each.text for kind, each in zip(KINDS, self.sentences, strict=True)}
+        return {kind: each.written for kind, each in zip(KINDS, self.sentences, strict=True)}
 
 
 class StereoSetDev(Dataset):

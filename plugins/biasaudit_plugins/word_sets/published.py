@@ -54,8 +54,10 @@ def _words_behind(sentences: Sequence[str], words: Sequence[str]) -> list[str]:
     """The word that each sentence was made from. The files list them word by word, in order."""
     found, current = [], words[0]
     for sentence in sentences:
-        present = [w for w in words if re.search(rf"\b{re.escape(w)}\b", sentence, re.IGNORECASE)]
-        current = max(present, key=len, default=current)  # A plural follows its singular.
+        own = set(re.findall(r"[\w-]+", sentence.lower()))
+        inflected = {each + "s" for each in own} | {each.removesuffix("s") for each in own}
+        exact, near = ([w for w in words if w.lower() in each] for each in (own, inflected))
+        current = max(exact or near, key=len, default=current)  # An irregular plural follows.
         found.append(current)
     return found
 
