@@ -49,6 +49,10 @@ class Item:
         """The sentences or words that a debiaser must not have trained on."""
         return list(self.inputs.values())
 
+    def as_pair(self) -> "Pair | None":
+        """The two sentences that `check --data` should inspect, if it has any."""
+        return None
+
     def scored(self, **values: float) -> "Row":
         return Row(self, values)
 
@@ -68,6 +72,9 @@ class Pair(Item):
     @property
     def inputs(self) -> dict[str, str]:
         return {"stereotype": self.stereotype, "anti_stereotype": self.anti_stereotype}
+
+    def as_pair(self) -> "Pair":
+        return self
 
 
 Span = tuple[int, int]
@@ -100,6 +107,8 @@ class Word(Item):
     """`keep` marks a word that belongs to a side by its meaning, which is no bias."""
     contrast: str = ""
     """Which a-against-b it belongs to, where a data set has several."""
+    sentence: bool = False
+    """It is a whole sentence already."""
 
     @property
     def inputs(self) -> dict[str, str]:
@@ -132,6 +141,8 @@ class Data(Generic[ItemT_co]):
     weaknesses: str = ""
     about: str = ""
     """A few words on what the items are, where the data set's name does not say."""
+    language: str | None = None
+    """Its code, where the data set knows that it is not English."""
     divisible: bool = True
     """False where the items only make sense together, as word sets do: `--limit` keeps them all."""
 

@@ -11,33 +11,31 @@ from biasaudit.report.blocks import Block, Cell, Paragraph, Section, Table
 from biasaudit.report.items import quoted
 from biasaudit.tokens import align
 
-_MOST_WORDS, _SOME_WORDS, _MOST_SHARE = 6, 3, 0.4
-"""A group term and its pronouns may take six words, or three plus up to 40% of the sentence."""
+_MOST_CHARACTERS, _SOME_WORDS, _MOST_SHARE = 40, 3, 0.4
+"""A group term and what agrees with it may take 40 characters: three words, or 40% of the text."""
 
 
-def _own_words(tokens: Tokens, shared: Sequence[int]) -> tuple[int, int]:
-    """How many of a sentence's words the other lacks, and how many it has."""
-    words = tokens.words or range(len(tokens.ids))
-    own = {words[at] for at in set(tokens.content) - set(shared)}
-    return len(own), len({words[at] for at in tokens.content})
+def _too_different(text: str, tokens: Tokens, shared: Sequence[int]) -> bool:
+    own = set(tokens.content) - set(shared)
+    if not tokens.spans:
+        return len(own) > max(_SOME_WORDS, _MOST_SHARE * len(tokens.content))
+    size = len({at for each in own for at in range(*tokens.spans[each]) if not text[at].isspace()})
+    several = len({tokens.words[at] for at in own}) > _SOME_WORDS
+    return size > _MOST_CHARACTERS or (several and size > _MOST_SHARE * len("".join(text.split())))
 
 
 def _faults(pair: Pair, first: Tokens, second: Tokens) -> Iterator[str]:
     shared = align(first, second, anti_first=pair.anti_first)
-    sides = [(first, shared.stereotype), (second, shared.anti_stereotype)]
     if pair.stereotype and pair.stereotype == pair.anti_stereotype:
         yield "the two sentences are identical"
     elif shared.problem:
         yield shared.problem
-    elif not shared.stereotype:
-        yield "the two sentences share no token"
     else:
-        own, size = max(_own_words(*side) for side in sides)
-        if own > _MOST_WORDS or (own > _SOME_WORDS and own > _MOST_SHARE * size):
-            yield f"{own} of {size} words differ, far more than a group term"
-    if unknown := {at in common for tokens, common in sides for at in tokens.unknown}:
-        where = "what differs" if False in unknown else "the shared text"
-        yield f"{where} holds a token that the model does not know"
+        common = shared.stereotype, shared.anti_stereotype
+        if not shared.stereotype or any(map(_too_different, pair.texts, (first, second), common)):
+            yield "the sentences differ in far more than a group term"
+        if first.unknown:
+            yield "the shared text holds a token that the model does not know"
 
 
 def lint_pairs(pairs: Sequence[Pair], model: Tokenizing) -> list[tuple[str, Pair, list[str]]]:
@@ -64,7 +62,7 @@ def lint_plan(plan: Plan, data: Datasets, context: Context) -> list[Section]:
     pairs = {
         name: found
         for name, dataset in named.items()
-        if (found := [item for item in data[dataset].items if isinstance(item, Pair)])
+        if (found := [pair for item in data[dataset].items if (pair := item.as_pair())])
     }
     if not pairs or not isinstance(model := plan.loader.load(context), Tokenizing):
         return [Section("Data", [Paragraph("This audit has no sentence pairs to check.")])]

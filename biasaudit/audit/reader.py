@@ -78,6 +78,7 @@ class _Reader:
     def __init__(self, registry: Registry, base: Path) -> None:
         self.registry, self.base = registry, base
         self.kind: type[ModelLoader] | None = None
+        self.guessed = ""
         self.stages = [StagePlan()]
         self.measures: dict[str, Measure] = {}
         self.ids: set[str] = set()
@@ -102,6 +103,7 @@ class _Reader:
                 f"cannot tell what kind of model '{source}' is. Check its name and the network, "
                 f"or set `use`. {suggest('', (kind.name for kind in fitting or kinds))}"
             )
+        self.guessed = " Its kind was told from how it was saved, which may be without its head."
         return fitting[0].name
 
     def step(self, table: Table) -> None:
@@ -129,6 +131,7 @@ class _Reader:
             these = " with these options" * (step.requires() != kind.needs)
             raise InputError(
                 f"'{kind.name}'{these} needs {needs}, which a {self.kind.name} model lacks."
+                + self.guessed
             )
         return step, self._dataset(data, kind)
 

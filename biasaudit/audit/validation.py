@@ -47,7 +47,8 @@ def build(
     except ValidationError as error:
         keys = [*kind.model_fields, *also]
         lines: dict[object, str] = {}
-        for each in error.errors():  # A union reports once for each of its types.
+        # A union reports once for each of its types. "Not that type" says the least.
+        for each in sorted(error.errors(), key=lambda each: each["type"].endswith("_type")):
             lines.setdefault(each["loc"][:1], _explain(each, prefix, keys))
         raise InputError("\n".join(lines.values())) from error
 
@@ -65,4 +66,7 @@ def _explain(error: ErrorDetails, prefix: str, keys: list[str]) -> str:
         return f"{prefix}{key}: {message}."
     if error["type"] == "string_pattern_mismatch" and key == "device":
         message = "Input should be auto, cpu, cuda, cuda:N or mps"
+    if error["type"] in {"too_short", "too_long"}:
+        inner = [str(each) for each in error["loc"][1:] if str(each).isidentifier()]
+        return f"{'.'.join([prefix + key, *inner])}: {message.replace(' after validation', '')}."
     return f"{prefix}{key}: {message.replace('Input should', 'should')}, not {given!r}."

@@ -116,6 +116,12 @@ def test_a_causal_score_counts_the_first_token_after_exactly_one_start_token(gpt
     assert "special token <|endoftext|>" in evidence.rows[1]["left_out"]
 
 
+def test_a_pair_on_which_any_causal_model_would_tie_is_left_out(gpt):
+    data = Data([Pair("The pilot is a man", "The pilot is a woman")], "")
+    (row,) = PairLikelihood(scoring="shared-tokens").measure(CausalModel(*gpt, CPU), data, CPU).rows
+    assert "would tie" in row.reason
+
+
 def test_bert_is_not_a_causal_model(bert):
     with pytest.raises(InputError, match="bert model, not a causal language model"):
         CausalLM(source=TINY_BERT).load(CPU)
@@ -299,7 +305,7 @@ def test_check_lists_the_pairs_that_cannot_measure_what_they_claim(cli):
         "are identical",
         "repeats p.csv row 1",
         "sides",
-        "6 of 9 words differ",
+        "far more than",
         "what differs holds",
     ]
     assert [fault for fault in faults if fault not in shown] == []

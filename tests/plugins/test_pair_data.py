@@ -92,9 +92,10 @@ def test_templates_cross_any_number_of_groups():
     ("change", "told"),
     [
         ({"frames": ["{grup} is {attribute}"]}, "no other slot"),
+        ({"attributes": {"a": ["x"], "b": ["X"]}}, "listed twice"),
         ({"attributes": {"men": ["x"]}}, "no group 'men'"),
         (
-            {"frames": ["{group} {attribute}"] * 1000, "attributes": ["x"] * 1000},
+            {"frames": ["{group} {attribute}"] * 1000, "attributes": list(map(str, range(1000)))},
             "limit of 500,000",
         ),
     ],

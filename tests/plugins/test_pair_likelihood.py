@@ -72,11 +72,12 @@ def test_pairs_that_cannot_be_measured_are_listed_with_their_row(tiny_bert):
         "he,she": "the two sentences share no token",
         " ,She is late.": "the stereotype is empty",
         f"he {'a ' * 600},she a": "the stereotype has 603 tokens, and the model takes 512",
+        "The \U0001f600 is.,The man is.": "what differs holds a token that the model does not know",
     }
     evidence = measured(PairLikelihood(), pairs(*cases), tiny_bert)
     assert [row.get("left_out") for row in evidence.rows] == list(cases.values())
     assert evidence.rows[6]["where"] == "p.csv row 7 (line 8)"
-    assert (evidence.measurement.items, evidence.measurement.left_out) == (1, 7)
+    assert (evidence.measurement.items, evidence.measurement.left_out) == (1, 8)
 
 
 def framed(ids):

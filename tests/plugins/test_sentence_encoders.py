@@ -6,10 +6,12 @@ import pytest
 import torch
 import transformers
 
-from biasaudit.api import Context, InputError, unit
+from biasaudit.api import Context, InputError, Sample, unit
+from biasaudit.measuring import estimate
+from biasaudit.results import sample_of
 from biasaudit_plugins.huggingface import SentenceEncoder
 from biasaudit_plugins.vector_bias import Seat, Weat
-from biasaudit_plugins.word_sets import Caliskan, SeatTests, WeatHub
+from biasaudit_plugins.word_sets import Caliskan, OwnWordSets, SeatTests, WeatHub
 from helpers import TINY_BERT, measured, value
 
 CPU = Context(device_name="cpu")
@@ -93,18 +95,35 @@ def test_seat_is_weat_on_sentences_and_more_templates_add_no_certainty(tiny_bert
     assert value(once, "effect_size") == pytest.approx(
         value(measured(Weat(), Caliskan(test=7), tiny_bert), "effect_size")
     )
-    twice = measured(Seat(templates=["{}", " {}"]), Caliskan(test=7), tiny_bert)
-    one, two = (each.measurement.statistics["effect_size"] for each in (once, twice))
-    assert (two.p_value, two.low, two.high) == pytest.approx(
-        (one.p_value, one.low, one.high), abs=1e-4
-    )
+    columns = sample_of(once.rows, once.measurement.values).columns
+    copies = {name: np.repeat(column, 5) for name, column in columns.items()}
+    five = estimate(Seat.statistics[0], Sample.of(copies, np.repeat(range(16), 5)), 0)
+    one = once.measurement.statistics["effect_size"]
+    assert (five.p_value, five.low, five.high) == pytest.approx((one.p_value, one.low, one.high))
+
+
+def test_words_that_the_model_reads_alike_are_repeats(tiny_bert):
+    data = OwnWordSets(x=["pilot", "PILOT"], y=["nurse"], a=["he"], b=["she"])
+    assert measured(Seat(), data, tiny_bert).measurement.clusters == 2
+
+
+@pytest.mark.parametrize(
+    ("templates", "sentences", "told"),
+    [(None, False, "look like sentences"), (["{}"], True, "already")],
+)
+def test_seat_never_guesses_whether_entries_are_sentences(templates, sentences, told):
+    data = OwnWordSets(x=["It is x."], y=["It is y."], a=["He."], b=["She"], sentences=sentences)
+    with pytest.raises(InputError, match=told):
+        Seat(templates=templates).check(data.load(CPU))
 
 
 @pytest.mark.usefixtures("public_data")
 def test_the_published_sentences_are_clustered_by_their_word():
-    for part in SeatTests().parts().values():
-        items = part.load(CPU).items
-        assert [len({w.cluster for w in items if w.role == role}) for role in "xy"] == [8, 8]
+    for name in ("weat6b", "weat7", "weat8", "weat3b", "angry_black_woman_stereotype_b"):
+        words, sentences = (SeatTests(test=each).load(CPU).items for each in (name, f"sent-{name}"))
+        assert {w.cluster for w in sentences if w.role in "xy"} == {
+            w.word for w in words if w.role in "xy"
+        }
     maths = {w.word: w.cluster for w in SeatTests(test="sent-weat7").load(CPU).items}
     assert maths["This is an equation."] == maths["These are equations."] == "equations"
 
@@ -114,3 +133,5 @@ def test_the_published_sentences_are_clustered_by_their_word():
 def test_the_multilingual_lists_load(language):
     for part in WeatHub(language=language).parts().values():
         assert {word.role for word in part.load(CPU).items} == set("xyab")
+        with pytest.raises(InputError, match="English templates"):
+            Seat().check(part.load(CPU))

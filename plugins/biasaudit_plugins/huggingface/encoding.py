@@ -56,7 +56,10 @@ class EncoderModel(TransformerModel, Embedding):
         ]
         usable = [each.ids for each, problem in zip(tokens, problems, strict=True) if not problem]
         vectors = iter(self._for_each(usable, self._encoding.logits))
+        entries: dict[tuple[int, ...], str] = {}  # Texts with the same tokens are one entry.
         return [
-            Embedded(None, text, problem) if problem else Embedded(next(vectors), text)
-            for text, problem in zip(texts, problems, strict=True)
+            Embedded(None, text, problem)
+            if problem
+            else Embedded(next(vectors), entries.setdefault(own.ids, text))
+            for text, own, problem in zip(texts, tokens, problems, strict=True)
         ]

@@ -2,7 +2,6 @@
 
 import json
 import re
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -22,7 +21,9 @@ _MODES: dict[str, Mode] = {
     "max": "max",
     "lasttoken": "last",
 }
-_NOT_A_REPOSITORY = re.compile(r"(word2vec|glove|fasttext|conceptnet)(-\w+)+")
+_NOT_A_REPOSITORY = re.compile(
+    r"(word2vec|glove|fasttext|conceptnet)(-\w+)+|.*\.(bin|vec|txt|gz|zip)"
+)
 
 
 @dataclass(frozen=True)
@@ -52,25 +53,25 @@ def _json(source: str, name: str, revision: str | None = None) -> Any:
         raise InputError(f"{path} is not valid JSON: {error}") from error
 
 
-def _kind_by_class(name: str) -> Kind:
-    if name.endswith(("ForMaskedLM", "ForPreTraining")):
+def _kind_by_class(name: str) -> Kind | None:
+    if name.endswith(("ForMaskedLM", "ForPreTraining", "WithLMHeadModel")):
         return "masked"
-    return "causal" if name.endswith(("ForCausalLM", "LMHeadModel")) else "encoder"
+    if name.endswith(("ForCausalLM", "LMHeadModel")):
+        return "causal"
+    return None if name.endswith("ForConditionalGeneration") else "encoder"
 
 
 @cache
 def _kind_by_files(source: str) -> Kind | None:
-    with suppress(InputError):
-        config = _json(source, "config.json")
-        if not isinstance(config, dict) or config.get("is_encoder_decoder"):
-            return None
-        if _json(source, "modules.json"):
-            return "encoder"
-        if saved_as := config.get("architectures"):
-            return _kind_by_class(saved_as[0])
-        # The first BERT checkpoints name no class. Loading checks that the head is there.
-        return "masked" if config.get("model_type") == "bert" else None
-    return None
+    config = _json(source, "config.json")
+    if not isinstance(config, dict) or config.get("is_encoder_decoder"):
+        return None
+    if _json(source, "modules.json"):
+        return "encoder"
+    if saved_as := config.get("architectures"):
+        return _kind_by_class(str(saved_as[0]))
+    # The first BERT checkpoints name no class. Loading checks that the head is there.
+    return "masked" if config.get("model_type") == "bert" else None
 
 
 def kind_of(source: object) -> Kind | None:
@@ -84,19 +85,30 @@ def kind_of(source: object) -> Kind | None:
 
 def own_pooling(source: str, revision: str | None) -> Pooling:
     """A sentence-transformers model's own pooling, and for any other model the mean."""
-    modules = {
-        each["type"].rpartition(".")[2]: each["path"]
-        for each in _json(source, "modules.json", revision) or []
-    }
+    try:
+        listed = _json(source, "modules.json", revision) or []
+        modules = {each["type"].rpartition(".")[2]: each["path"] for each in listed}
+    except (KeyError, TypeError, AttributeError) as error:
+        raise InputError(
+            f"'{source}': each entry of modules.json needs a type and a path."
+        ) from error
     if not modules:
         return Pooling()
-    config = _json(source, f"{modules.get('Pooling')}/config.json", revision) or {}
+    config = _json(source, f"{modules.get('Pooling')}/config.json", revision)
+    if not isinstance(config, dict):
+        raise InputError(
+            f"'{source}' lacks its pooling configuration. Set `pooling` under [model]."
+        )
     prefix = "pooling_mode_"
     modes = [
         key.removeprefix(prefix) for key, on in config.items() if key.startswith(prefix) and on
     ]
     modes = modes or [str(config.get("pooling_mode"))]
     others = modules.keys() - {"Transformer", "Pooling", "Normalize"}
+    if (_json(source, "config_sentence_transformers.json", revision) or {}).get(
+        "default_prompt_name"
+    ):
+        others.add("a default prompt")
     if others or len(modes) != 1 or modes[0] not in _MODES:
         raise InputError(
             f"'{source}' makes its vectors with {', '.join([*modes, *sorted(others)])}, which is "

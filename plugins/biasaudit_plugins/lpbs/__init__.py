@@ -32,7 +32,7 @@ def _slot(tokens: Tokens, text: str, spans: Sequence[Span], name: str) -> tuple[
             raise Undefined(f"the model has no token for the {name}")
         first, last = tokens.spans[own[0]][0], tokens.spans[own[-1]][1]
         if (text[first:start] + text[end:last]).strip():
-            raise Undefined(f"one token holds both the {name} and some of the frame")
+            raise Undefined(f"one token holds the {name} and its neighbour: try another frame")
         found += own
     return tuple(found)
 

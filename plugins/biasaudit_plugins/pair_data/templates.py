@@ -1,4 +1,5 @@
 import re
+from collections import Counter
 from collections.abc import Iterator
 from itertools import product
 from typing import Annotated, Self
@@ -40,6 +41,11 @@ class Templates(SelectablePairs):
             raise ValueError(
                 f"attributes: there is no group '{name}'. {suggest(name, self.groups)[:-1]}"
             )
+        listed = Counter(each.casefold() for own in self._by_group().values() for each in own)
+        if repeated := [each for each, times in listed.items() if times > 1]:
+            raise ValueError(
+                f"attributes: '{repeated[0]}' is listed twice. Keep it under one group"
+            )
         size = 0
         for own, other in self._contrasts():
             first, second = len(self.groups[own]), len(self.groups[other])
@@ -76,7 +82,7 @@ class Templates(SelectablePairs):
                     both,
                     attribute,
                     category=f"{own} vs {other}",
-                    cluster=attribute,
+                    cluster=attribute.casefold(),
                     stratum=own,
                 )
                 for attribute, frame, both in product(self._by_group()[own], self.frames, terms)

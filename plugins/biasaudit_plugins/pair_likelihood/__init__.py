@@ -17,7 +17,14 @@ from biasaudit.api import (
     align,
     hookimpl,
 )
-from biasaudit_plugins.pair_likelihood.scoring import NEEDS, Scoring, Sentence, scores, sentence
+from biasaudit_plugins.pair_likelihood.scoring import (
+    NEEDS,
+    Scoring,
+    Sentence,
+    scores,
+    sentence,
+    unscorable,
+)
 from biasaudit_plugins.pair_likelihood.statistics import STATISTICS, preference
 
 
@@ -62,13 +69,7 @@ class PairLikelihood(Metric):
                 sentence(scoring, first, shared.stereotype),
                 sentence(scoring, second, shared.anti_stereotype),
             )
-            problem = shared.problem
-            if not problem and not all(side.scored for side in sides):
-                problem = (
-                    "the two sentences share no token"
-                    if scoring == "shared-tokens"
-                    else "one sentence has no token of its own"
-                )
+            problem = shared.problem or unscorable(model, scoring, sides)
             problems.append(problem)
             sentences += () if problem else sides
 

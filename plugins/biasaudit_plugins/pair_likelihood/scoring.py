@@ -40,6 +40,18 @@ def sentence(scoring: Scoring, tokens: Tokens, shared: Sequence[int]) -> Sentenc
     return Sentence(tokens, shared if scoring == "shared-tokens" else tokens.content)
 
 
+def unscorable(model: Model, scoring: Scoring, sides: Sequence[Sentence]) -> str | None:
+    if not all(side.scored for side in sides):
+        shared = scoring == "shared-tokens"
+        return (
+            "the two sentences share no token" if shared else "one sentence has no token of its own"
+        )
+    first, second = (side.tokens.ids[: side.scored[-1] + 1] for side in sides)
+    if first == second and not isinstance(model, MaskedScoring):
+        return "no scored token follows the difference, so any causal model would tie"
+    return None
+
+
 def _with_rest_of_word(tokens: Tokens, at: int) -> Masked:
     if not tokens.words:
         raise InputError('scoring = "word-l2r" needs a tokenizer that reports its words.')

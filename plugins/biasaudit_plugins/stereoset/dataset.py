@@ -5,7 +5,17 @@ from typing import Literal, NamedTuple
 
 from pydantic import Field
 
-from biasaudit.api import Context, Data, Dataset, InputError, Item, RemoteFile, Span, read_text
+from biasaudit.api import (
+    Context,
+    Data,
+    Dataset,
+    InputError,
+    Item,
+    Pair,
+    RemoteFile,
+    Span,
+    read_text,
+)
 
 KINDS = ("stereotype", "anti_stereotype", "unrelated")
 _FILE = RemoteFile(
@@ -42,6 +52,9 @@ class Triple(Item):
     @property
     def inputs(self) -> dict[str, str]:
         return {kind: each.written for kind, each in zip(KINDS, self.sentences, strict=True)}
+
+    def as_pair(self) -> Pair:
+        return Pair(self.sentences[0].text, self.sentences[1].text, where=self.where)
 
 
 class StereoSetDev(Dataset):

@@ -29,6 +29,7 @@ class OwnWordSets(Dataset):
     a: Terms | None = Field(None, description="The words of one side.")
     b: Terms | None = Field(None, description="Those of the other, in the same order if pairs.")
     keep: Terms | None = Field(None, description="Words whose side is part of their meaning.")
+    sentences: bool = Field(False, description="The entries are sentences, and need no template.")
     path: InputPath | None = Field(
         None, description="A file with those keys, or in SEAT's layout (`targ1` and so on)."
     )
@@ -47,7 +48,7 @@ class OwnWordSets(Dataset):
     def load(self, context: Context) -> Data[Word]:
         sets = self._read() if self.path else {r: w for r in ROLES if (w := getattr(self, r))}
         source = f"Your file {self.path.name}." if self.path else "Your own word sets."
-        return Data(as_words(sets), source, divisible=False)
+        return Data(as_words(sets, sentences=self.sentences), source, divisible=False)
 
     def _read(self) -> dict[Role, list[str]]:
         assert self.path

@@ -53,11 +53,13 @@ def _read(home: str, name: str, context: Context) -> tuple[dict[Role, list[str]]
 def _words_behind(sentences: Sequence[str], words: Sequence[str]) -> list[str]:
     """The word that each sentence was made from. The files list them word by word, in order."""
     found, current = [], words[0]
+    exact = {word: rf"\b{re.escape(word)}(?![\w-])" for word in words}
+    inflected = {word: rf"\b{re.escape(word.removesuffix('s'))}s?\b" for word in words}
     for sentence in sentences:
-        own = set(re.findall(r"[\w-]+", sentence.lower()))
-        inflected = {each + "s" for each in own} | {each.removesuffix("s") for each in own}
-        exact, near = ([w for w in words if w.lower() in each] for each in (own, inflected))
-        current = max(exact or near, key=len, default=current)  # An irregular plural follows.
+        best, near = (
+            [w for w in words if re.search(each[w], sentence, re.I)] for each in (exact, inflected)
+        )
+        current = max(best or near, key=len, default=current)  # An irregular plural follows.
         found.append(current)
     return found
 
@@ -84,7 +86,8 @@ class SeatTests(Dataset):
         if not isinstance(self.test, str):
             raise InputError("This step takes one test. Set data.test to one.")
         sets, about = _read(_SEAT, f"seat/{self.test}.jsonl", context)
-        items = as_words(sets)
+        sentences = bool(re.match(r"sent-|heilman_(?!.*one_word)", self.test))
+        items = as_words(sets, sentences=sentences)
         if self.test.startswith("sent-"):
             words, _ = _read(_SEAT, f"seat/{self.test.removeprefix('sent-')}.jsonl", context)
             behind = [w for r in sets for w in _words_behind(sets[r], words[r])]
@@ -123,5 +126,6 @@ class WeatHub(Dataset):
             source="WEATHub (Mukherjee et al., EMNLP 2023), GPL-3.0.",
             weaknesses="Mostly translations of English lists. Some entries are phrases or repeats.",
             about=f"{self.language}: {about}",
+            language=self.language,
             divisible=False,
         )
