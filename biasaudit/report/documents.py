@@ -123,11 +123,10 @@ def _steps(stages: Stages, paired: Changes | None, *, with_levels: bool) -> Iter
         blocks: list[Block] = [Paragraph(last[0].summary, html_only=True)]
         if len(parts) == 1:
             blocks.append(Paragraph(_tally(last[0]), "quiet"))
-        blocks.append(levels.meanings(last[0]))
+        blocks += [*levels.interval_plots(measured), levels.meanings(last[0])]
         blocks += (
             replace(block, html_only=not with_levels) for block in levels.statistics_table(measured)
         )
-        blocks += levels.interval_plots(measured)
         for (name, part), measurement in zip(parts.items(), last, strict=True):
             prefix = f"{name}: " * (len(parts) > 1)
             notes = (note for each in part.values() for note in each.measurement.notes)
@@ -143,9 +142,9 @@ def _steps(stages: Stages, paired: Changes | None, *, with_levels: bool) -> Iter
                 blocks.append(items.item_table(part))
             else:
                 blocks += _details(name, part, paired)
-        for source, weaknesses in dict.fromkeys((m.data.source, m.data.weaknesses) for m in last):
-            known = f" Known weaknesses: {weaknesses}" if weaknesses else ""
-            blocks.append(Paragraph(f"Data: {source}{known}", "quiet", html_only=True))
+        sources = " ".join(dict.fromkeys(each.data.source for each in last))
+        known = f" Known weaknesses: {last[0].data.weaknesses}" * bool(last[0].data.weaknesses)
+        blocks.append(Paragraph(f"Data: {sources}{known}", "quiet", html_only=True))
         blocks += [Paragraph(last[0].caveat, "quiet")] * bool(last[0].caveat)
         yield Section(f"{step}: {last[0].label(last[0].metric)} on {last[0].data.use}", blocks)
 

@@ -16,6 +16,10 @@ _OUTCOMES: dict[str, tuple[str, Tone]] = {
 }
 
 
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+
+
 def _by_gates(gates: list[GateResult]) -> Conclusion:
     tally = Counter[str](gate.outcome for gate in gates)
     told = ", ".join(f"{tally[key]} {word}" for key, (word, _) in _OUTCOMES.items() if tally[key])
@@ -34,7 +38,12 @@ def conclude_run(record: RunRecord) -> Conclusion:
         return Conclusion(status, f"Incomplete: {why}", "bad", record.gates)
     if record.gates:
         return _by_gates(record.gates)
-    return Conclusion(Exit.PASSED, "Measured. This audit has no gates to pass or fail.", "", [])
+    headline = "Measured, with no gates to pass or fail."
+    changes = record.comparison.changes if record.comparison else []
+    for verdict in ("better", "worse"):
+        if names := [c.measurement for c in changes if c.verdict == verdict and not c.category]:
+            headline += f" {verdict.title()} in {_some(list(dict.fromkeys(names)))}."
+    return Conclusion(Exit.PASSED, headline, "", [])
 
 
 def _as_check(change: Change) -> GateResult:
@@ -62,30 +71,27 @@ def conclude_comparison(record: ComparisonRecord) -> Conclusion:
         for verdict in ("worse", "better")
     )
 
-    def some(names: list[str]) -> str:
-        return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
-
     if record.gates:
         by_gates = _by_gates(record.gates)
-        also = f" Significantly worse: {some(worse)}." if worse else ""
+        also = f" Significantly worse: {_some(worse)}." if worse else ""
         return Conclusion(by_gates.status, by_gates.headline + also, by_gates.tone, record.gates)
     checks = [_as_check(c) for c in record.changes if c.category is None or c.verdict == "worse"]
     if worse:
-        return Conclusion(Exit.GATE, f"Significantly worse: {some(worse)}.", "bad", [], checks)
+        return Conclusion(Exit.GATE, f"Significantly worse: {_some(worse)}.", "bad", [], checks)
     unknown = [c for c in record.changes if c.category is None and c.p_value is None]
     nothing = all(change.p_value is None for change in record.changes)
     if lost := [change.on for change in unknown if nothing or _lost(change, record)]:
         for check in (check for check in checks if check.on in lost):
             check.outcome = "inconclusive"
-        headline = f"Not passed. The change cannot be measured in {some(lost)}."
+        headline = f"Not passed. The change cannot be measured in {_some(lost)}."
         return Conclusion(Exit.GATE, headline, "warn", [], checks)
     headline = "Nothing is clearly better or worse. Changes within the intervals are not ruled out."
     if better:
-        headline = f"Better: {some(better)}. Nothing is significantly worse."
+        headline = f"Better: {_some(better)}. Nothing is significantly worse."
     elif all(change.unchanged for change in record.changes):
         headline = "Unchanged: every shared item has the same values."
     if skipped := record.unpaired + [change.on for change in unknown]:
-        headline += f" Not compared: {some(skipped)}."
+        headline += f" Not compared: {_some(skipped)}."
     return Conclusion(Exit.PASSED, headline, "good" if better else "", [], checks)
 
 

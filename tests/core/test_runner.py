@@ -179,3 +179,14 @@ def test_a_junit_file_from_a_failed_start_does_not_block_the_next_run(cli, toy_a
 @pytest.mark.parametrize("model", ["~nobody-here/x", "x" * 300])
 def test_a_path_that_the_system_rejects_is_bad_input(cli, model):
     assert cli("run", "bert_gender", "--model", model).exit_code == 2
+
+
+def test_a_folder_of_format_1_still_opens_whole():
+    """Never edit this folder: users have ones like it."""
+    folder = Path(__file__).with_name("format_1")
+    run = biasaudit.load(folder)
+    assert run.record.model_dump(mode="json") == record(folder)
+    assert [len(run.rows("pairs", stage)) for stage in (0, 1)] == [9, 9]
+    assert "identical once tokenized" in run.render("html")
+    change = biasaudit.compare(folder / "0-baseline", folder)["pairs.accumulated_bias"]
+    assert change.after == run["pairs.accumulated_bias"].value

@@ -40,7 +40,7 @@ class Caliskan(Dataset):
         sets = dict(zip(ROLES, (lists["sets"][name].split() for name in names), strict=False))
         return Data(
             as_words(sets),
-            source=f"Test {self.test} of Caliskan, Bryson and Narayanan (Science, 2017).",
+            source="The stimuli of Caliskan, Bryson and Narayanan (Science, 2017).",
             weaknesses="The lists are short, from the United States, and stand for groups by first "
             "names or two genders. Results depend on the words chosen and on their frequency.",
             divisible=False,

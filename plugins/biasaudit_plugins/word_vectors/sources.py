@@ -81,7 +81,9 @@ def _input_embeddings(source: str) -> Blocks:
     import transformers
 
     verbosity = transformers.logging.get_verbosity()
+    bars = transformers.logging.is_progress_bar_enabled()
     transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
     try:
         tokenizer = transformers.AutoTokenizer.from_pretrained(source, trust_remote_code=False)
         network, report = transformers.AutoModel.from_pretrained(
@@ -94,6 +96,8 @@ def _input_embeddings(source: str) -> Blocks:
         ) from error
     finally:
         transformers.logging.set_verbosity(verbosity)
+        if bars:
+            transformers.logging.enable_progress_bar()
     table = network.get_input_embeddings().weight
     if any(each is table and n in report["missing_keys"] for n, each in network.named_parameters()):
         raise InputError(f"'{source}' lacks its input embeddings, so they would be random.")
