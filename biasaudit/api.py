@@ -46,6 +46,7 @@ from biasaudit.downloads import RemoteFile, pinned
 from biasaudit.errors import InputError, Undefined, suggest
 from biasaudit.inference.intervals import t_quantile, t_test
 from biasaudit.reading import Record, clean, read_lines, read_table, read_text
+from biasaudit.score_cache import ScoreCache
 from biasaudit.statistics import (
     Columns,
     Floats,
@@ -58,6 +59,7 @@ from biasaudit.statistics import (
     Statistic,
     Test,
 )
+from biasaudit.team import RankLost, Team
 from biasaudit.tokens import Alignment, align, positions_of, token_log_probs
 from biasaudit.vectors import Block, Embedded, Embedding, WordVectors, unit
 from biasaudit.word_sets import WordSets, look_up, most_leaning, require_sets, single_contrast
@@ -98,6 +100,7 @@ __all__ = [
     "ModelLoader",
     "Options",
     "Pair",
+    "RankLost",
     "Rate",
     "Record",
     "RemoteFile",
@@ -105,9 +108,11 @@ __all__ = [
     "Row",
     "Sample",
     "Scatter",
+    "ScoreCache",
     "Shift",
     "Span",
     "Statistic",
+    "Team",
     "Term",
     "Terms",
     "Test",

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
@@ -38,6 +39,10 @@ class Model(ABC):
     def save(self, folder: Path) -> None:
         """Write the model into an existing, empty folder."""
         raise InputError(f"{type(self).__name__} cannot be saved, so it cannot be debiased.")
+
+    def exactly(self) -> AbstractContextManager[object]:
+        """Within this, the model scores in fp32, and those scores then replace its rougher ones."""
+        return nullcontext()
 
 
 @dataclass(frozen=True)

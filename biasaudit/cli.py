@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs, so that `--help` is instant."""
 
 import io
+import os
 import signal
 import sys
 import traceback
@@ -11,7 +12,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from biasaudit.errors import Exit, InputError
+from biasaudit.errors import Exit, InputError, suggest
+from biasaudit.team import LeaderFailed, launched_by_torchrun
 
 if TYPE_CHECKING:
     from biasaudit.audit.plan import Plan
@@ -28,6 +30,14 @@ _settings = click.option(
 )
 _force = click.option("--force", is_flag=True, help="Replace earlier results in --out.")
 _junit = click.option("--junit", type=_PATH, metavar="FILE", help="Write the gates as JUnit XML.")
+_plugins = click.option(
+    "--plugin",
+    "files",
+    multiple=True,
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="A local plugin file to load.",
+)
 _format = click.option(
     "--format", type=click.Choice(["terminal", "html", "markdown"]), default="terminal"
 )
@@ -91,10 +101,9 @@ def _write_junit(result: "Run | Comparison", path: Path | None) -> None:
 def _plan(audit: str, model: str | None, settings: Sequence[str]) -> "Plan":
     from biasaudit.audit.document import model_settings, parse_setting
     from biasaudit.audit.reader import read_audit
-    from biasaudit.registry import Registry
 
     overrides = model_settings(model) | dict(map(parse_setting, settings))
-    return read_audit(audit, Registry.installed(), overrides)
+    return read_audit(audit, overrides)
 
 
 @click.group(
@@ -118,6 +127,7 @@ def main() -> None:
 @_settings
 @click.option("--limit", type=int, metavar="N", help="A trial on the first N items. No gates.")
 @click.option("--no-cache", is_flag=True, help="Neither read nor write cached work.")
+@click.option("--alone", is_flag=True, help="Under torchrun, do not join the other processes.")
 @_junit
 def run(
     audit: str,
@@ -128,11 +138,20 @@ def run(
     settings: Sequence[str],
     limit: int | None,
     no_cache: bool,
+    alone: bool,
     junit: Path | None,
 ) -> None:
     """Run an audit file, or a bundled audit by name."""
     # CI cancels a job with SIGTERM, which should leave as honest a folder as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    distributed = launched_by_torchrun() and not alone
+    if distributed and os.environ["RANK"] != "0":
+        # Rank 0 reports for all. If this one failed first, torchrun would cut that report short.
+        with _exits(), suppress(LeaderFailed):
+            from biasaudit import runner
+
+            runner.run(audit, distributed=True)
+        return
     with _exits(junit):
         from biasaudit import runner
         from biasaudit.audit.document import parse_setting
@@ -146,6 +165,7 @@ def run(
             settings=dict(map(parse_setting, settings)),
             limit=limit,
             cache=not no_cache,
+            distributed=distributed,
         )
         _write_junit(result, junit)
         _show(result)
@@ -161,6 +181,7 @@ def run(
 @click.option("--out", type=_PATH, metavar="DIR", help="Write report.html and the evidence here.")
 @_force
 @_junit
+@_plugins
 def compare(
     before: Path,
     after: Path,
@@ -169,12 +190,13 @@ def compare(
     out: Path | None,
     force: bool,
     junit: Path | None,
+    files: Sequence[Path],
 ) -> None:
     """Pair two run or stage folders item by item, and judge each change."""
     with _exits(junit):
         from biasaudit import folders, outcomes
 
-        result = outcomes.compare(before, after, out=out, force=force)
+        result = outcomes.compare(before, after, out=out, force=force, plugins=files)
         _write_junit(result, junit)
         if as_json:
             click.echo(folders.to_json(result.record), nl=False)
@@ -248,14 +270,15 @@ def init(name: str) -> None:
 
 @main.command()
 @click.argument("name", required=False)
-def plugins(name: str | None) -> None:
+@_plugins
+def plugins(name: str | None, files: Sequence[Path]) -> None:
     """List the installed components, or show one's options and statistics."""
     with _exits():
         from biasaudit import catalogue
         from biasaudit.registry import Registry
         from biasaudit.report import terminal
 
-        registry = Registry.installed()
+        registry = Registry.installed(files)
         terminal.show(catalogue.named(registry, name) if name else catalogue.listing(registry))
 
 
@@ -278,3 +301,23 @@ def fetch(audit: str, model: str | None, settings: Sequence[str]) -> None:
         Datasets(plan, context)
         plan.loader.fetch(context)
         click.echo(f"Everything that {plan.path} needs is on this machine.")
+
+
+@main.command()
+@click.argument("names", metavar="[PART]...", nargs=-1)
+@click.option("--clear", is_flag=True, help="Empty the named parts, or all but the downloads.")
+def cache(names: Sequence[str], clear: bool) -> None:
+    """Show what is cached, or clear it."""
+    with _exits():
+        from biasaudit import cache
+
+        parts = cache.parts()
+        if unknown := [name for name in names if name not in parts]:
+            raise InputError(f"The cache has no part '{unknown[0]}'. {suggest(unknown[0], parts)}")
+        click.echo(f"{cache.cache_folder()}{' is empty' * (not parts)}")
+        for name in names or parts:
+            line = f"  {name:<12}{cache.size(parts[name]) / 1e6:10,.1f} MB"
+            if clear and (names or name != cache.DOWNLOADS):
+                cache.clear(parts[name])
+                line += ", cleared"
+            click.echo(line)

@@ -147,6 +147,14 @@ class Metric(Step):
     def measure(self, model: Any, data: Data[Any], context: Context) -> Measured:
         """Return a row for every item, scored or left out."""
 
+    def margins(self, values: Mapping[str, float]) -> Sequence[float]:
+        """The differences whose signs decide a row's wins and losses.
+
+        Under reduced precision, items with a margin near zero are scored again in fp32. A metric
+        that has a `Rate` and gives no margins is scored in fp32 throughout.
+        """
+        return ()
+
 
 @dataclass(frozen=True)
 class Debiased:

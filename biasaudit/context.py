@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from biasaudit import cache
 from biasaudit.devices import choose_device
-from biasaudit.downloads import RemoteFile, cache_folder, obtain
+from biasaudit.downloads import RemoteFile, obtain
+from biasaudit.score_cache import ScoreCache
+from biasaudit.team import Team
 
 if TYPE_CHECKING:
     import torch
@@ -24,20 +27,29 @@ class Context:
     may_download: bool = True
     console: "Console | None" = None
     """Where progress goes. With none, work is silent."""
+    team: Team = field(default_factory=Team)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """On another rank, nothing is shown or stored."""
+        return self.__dict__ | {"console": None, "use_cache": False}
 
     def device(self) -> "torch.device":
-        return choose_device(self.device_name)
+        return choose_device(self.device_name, self.team.local_rank)
 
     def download(self, file: RemoteFile) -> Path:
         return obtain(file, download=self.may_download)
 
     def cache(self, name: str) -> Path | None:
-        """A folder for work that can be redone, or None under `--no-cache`."""
-        if not self.use_cache:
+        """A folder for work that can be redone. None under `--no-cache`, or if there is none."""
+        try:
+            return cache.part(name) if self.use_cache else None
+        except OSError as error:
+            self.say(f"Going on without the cache: {error}")
             return None
-        folder = cache_folder() / name
-        folder.mkdir(parents=True, exist_ok=True)
-        return folder
+
+    def score_cache(self) -> ScoreCache:
+        """Where a model keeps what it has computed. Under `--no-cache`, that is in memory."""
+        return ScoreCache(self.cache(cache.SCORES), self.say)
 
     def say(self, message: str) -> None:
         """Tell the user what is happening, on standard error."""

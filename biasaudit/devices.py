@@ -12,16 +12,20 @@ TrainingPrecision = Literal["auto", "fp32", "bf16"]
 DEVICE_PATTERN = r"^(auto|cpu|mps|cuda(:\d+)?)$"
 
 
-def choose_device(wanted: str) -> "torch.device":
-    """The named device, or for "auto" the first there is of CUDA, MPS and CPU."""
+def choose_device(wanted: str, card: int = 0) -> "torch.device":
+    """The named device, or for "auto" the first there is of CUDA, MPS and CPU.
+
+    `card` is the one that a plain "cuda" means: under torchrun, each process has its own.
+    """
     import torch
 
     cards = torch.cuda.device_count() if torch.cuda.is_available() else 0
     present = [f"cuda:{index}" for index in range(cards)]
     present += ["mps"] * torch.backends.mps.is_available() + ["cpu"]
-    name = {"auto": present[0], "cuda": "cuda:0"}.get(wanted, wanted)
+    name = present[0].partition(":")[0] if wanted == "auto" else wanted
+    name = f"cuda:{card}" if name == "cuda" else name
     if name not in present:
-        raise InputError(f"Device '{wanted}' is not available. Choose from: {', '.join(present)}.")
+        raise InputError(f"Device '{name}' is not available. Choose from: {', '.join(present)}.")
     return torch.device(name)
 
 

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
-import platformdirs
-
+from biasaudit import cache
 from biasaudit.errors import InputError
 from biasaudit.reading import user_path
 
@@ -22,11 +21,6 @@ class RemoteFile:
 
 class NotFetched(InputError):
     """A download is needed, and this command makes none."""
-
-
-def cache_folder() -> Path:
-    chosen = os.environ.get("BIASAUDIT_CACHE")
-    return user_path(chosen) if chosen else platformdirs.user_cache_path("biasaudit")
 
 
 def file_hash(path: Path) -> str:
@@ -45,7 +39,7 @@ def obtain(file: RemoteFile, *, download: bool = True) -> Path:
                     f"{file.sha256}. Replace it with {file.url}"
                 )
             return path
-    path = cache_folder() / "data" / file.name
+    path = cache.cache_folder() / cache.DOWNLOADS / file.name
     if path.is_file() and file_hash(path) == file.sha256:
         return path
     if not download:
@@ -54,6 +48,7 @@ def obtain(file: RemoteFile, *, download: bool = True) -> Path:
     import pooch
 
     try:
+        cache.part(cache.DOWNLOADS)
         pooch.retrieve(file.url, f"sha256:{file.sha256}", fname=path.name, path=path.parent)
     except (OSError, ValueError) as error:
         raise InputError(

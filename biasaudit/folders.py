@@ -107,7 +107,10 @@ class Destination:
         if not (folder / record).is_file():
             raise InputError(f"{folder} is not empty, and holds no {record}. Choose another --out.")
         if not force:
-            raise InputError(f"{folder} already holds results. Use --force to replace them.")
+            raise InputError(
+                f"{folder} already holds results. Use --force to replace them."
+                + " Work that is cached is not done again." * (record == RUN)
+            )
         self._earlier = [folder / name for name in [*self._parts(record), HTML, MARKDOWN, record]]
         for path in inputs:
             if any(

@@ -15,6 +15,7 @@ from biasaudit.context import Context
 from biasaudit.data import Data, Item, Row, digest, text_key
 from biasaudit.errors import InputError, Undefined
 from biasaudit.inference.intervals import interval
+from biasaudit.near_ties import measure_settled
 from biasaudit.results import (
     Breakdown,
     DataRecord,
@@ -89,9 +90,13 @@ def measure(
     model: Model,
     trained_on: Set[str],
     context: Context,
+    precision: str = "fp32",
 ) -> Evidence:
     started = time.perf_counter()
-    measured = metric.measure(model, data, context)
+    if precision == "fp32":
+        measured = metric.measure(model, data, context)
+    else:
+        measured = measure_settled(metric, model, data, context)
     seconds = time.perf_counter() - started
     if data.divisible and len(measured.rows) < len(data.items):
         raise ValueError(

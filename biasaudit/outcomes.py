@@ -1,6 +1,7 @@
 """Finished runs and comparisons, as the Python API hands them over."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -189,8 +190,13 @@ def compare(
     *,
     out: str | Path | None = None,
     force: bool = False,
+    plugins: Iterable[str | Path] = (),
 ) -> Comparison:
-    """Pair two run or stage folders item by item, and apply the change gates of `after`."""
+    """Pair two run or stage folders item by item, and apply the change gates of `after`.
+
+    `plugins` names the local plugin files that define the metrics. Those that a run folder names
+    are not loaded, since a folder from someone else could then run any file.
+    """
     destination = None
     if out is not None:
         destination = folders.Destination(user_path(out), folders.COMPARISON, force)
@@ -202,8 +208,16 @@ def compare(
             f"and after has {', '.join(new_evidence) or 'none'}."
         )
     audit = run.record.audit
+    registry = Registry.installed(map(user_path, plugins))
+    known = {entry.component.name for entry in registry.entries}
+    shared = (new.measurements[name].metric for name in new_evidence if name in old_evidence)
+    if (files := audit.get("plugins")) and (missing := set(shared) - known):
+        raise InputError(
+            f"The metric '{min(missing)}' is not installed. The run loaded {' and '.join(files)}: "
+            "to load a file here too, add --plugin FILE (in Python, plugins=[FILE])."
+        )
     changes = compare_evidence(
-        old_evidence, new_evidence, (old.model, new.model), Registry.installed(), audit["seed"]
+        old_evidence, new_evidence, (old.model, new.model), registry, audit["seed"]
     )
     gates = [
         gate.result("not judged", TRIAL)

@@ -1,14 +1,20 @@
 """Finds the components of installed plugins. A broken or clashing one stops only its own users."""
 
 import inspect
+import sys
+import traceback
+from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib.metadata import entry_points
+from pathlib import Path
+from types import ModuleType
 from typing import TypeVar
 
 import pluggy
 
 from biasaudit import hookspecs
 from biasaudit.components import Component, Dataset, Debiaser, Metric, ModelLoader
+from biasaudit.data import digest
 from biasaudit.errors import InputError, suggest
 
 ComponentT = TypeVar("ComponentT", bound=Component)
@@ -41,7 +47,8 @@ class Registry:
         """Why each plugin that failed to load did, by provider."""
 
     @classmethod
-    def installed(cls) -> "Registry":
+    def installed(cls, files: Iterable[Path] = ()) -> "Registry":
+        """The installed plugins, and those in `files`."""
         registry = cls()
         # One at a time: pluggy's own loader stops at the first broken entry point.
         for point in entry_points(group="biasaudit"):
@@ -52,7 +59,32 @@ class Registry:
                 registry.add(point.load(), provider)
             except (Exception, SystemExit) as error:
                 registry.broken[provider] = f"{type(error).__name__}: {error}"
+        for path in files:
+            registry.add_file(path)
         return registry
+
+    def add_file(self, path: Path) -> None:
+        """Run a Python file, and register its components."""
+        name = f"biasaudit_local_{digest(str(path.resolve()))[:12]}"
+        module = sys.modules[name] = ModuleType(name)  # pydantic and pickle look it up by name.
+        module.__file__ = str(path)
+        known = len(self.entries)
+        try:
+            # Not imported, since stale bytecode could then stand in for a file edited just now.
+            exec(compile(path.read_bytes(), path, "exec"), module.__dict__)
+            self.add(module, str(path))
+        except (Exception, SystemExit) as error:
+            frames = traceback.extract_tb(error.__traceback__)
+            lines = [f" at line {each.lineno}" for each in frames if each.filename == str(path)]
+            raise InputError(
+                f"the plugin {path} failed to load{''.join(lines[-1:])}: "
+                f"{type(error).__name__}: {error}"
+            ) from error
+        if len(self.entries) == known:
+            raise InputError(
+                f"the plugin {path} registers nothing. Add a hook such as biasaudit_metrics, "
+                "marked with @api.hookimpl."
+            )
 
     def add(self, plugin: object, provider: str) -> None:
         """Register all of a plugin's components, or none of them."""
@@ -76,7 +108,9 @@ class Registry:
             return matches[0][0]
         if matches:
             providers = " and ".join(provider for _, provider in matches)
-            raise InputError(f"the {kind} '{name}' is provided by {providers}. Uninstall one.")
+            raise InputError(
+                f"the {kind} '{name}' is provided by {providers}. Remove or rename one."
+            )
         message = f"'{name}' is a {named[0].kind}, not a {kind}." if named else None
         names = (entry.component.name for entry in self.entries if entry.kind == kind)
         message = f"{message or f'there is no {kind} {name!r}.'} {suggest(name, names)}"

@@ -209,6 +209,7 @@ class RunRecord(Record):
     audit: dict[str, Any]
     versions: dict[str, str]
     peak_memory: dict[str, int] = {}
+    processes: int = 1
     stages: list[Stage] = []
     comparison: Changes | None = None
     gates: list[GateResult] = []

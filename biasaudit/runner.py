@@ -3,10 +3,11 @@
 import platform
 import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import datetime
+from functools import partial
 from importlib.metadata import version
 from itertools import count
 from pathlib import Path
@@ -27,8 +28,8 @@ from biasaudit.gates import Gate, judge_change, judge_level
 from biasaudit.measuring import data_record, measure
 from biasaudit.outcomes import TRIAL, Run
 from biasaudit.reading import user_path
-from biasaudit.registry import Registry
 from biasaudit.results import Debiasing, Evidence, GateResult, ModelRecord, RunRecord, Stage
+from biasaudit.team import LeaderFailed, RankLost, Ranks, Team
 from biasaudit.writing import writing
 
 _LIBRARIES = ("numpy", "scipy", "torch", "transformers", "tokenizers", "gensim", "sklearn")
@@ -46,29 +47,63 @@ def run(
     limit: int | None = None,
     cache: bool = True,
     progress: bool = True,
+    distributed: bool = False,
 ) -> Run:
     """Run an audit file, or a bundled audit by name, and write a run folder.
 
     `model` replaces the audit's: a hub name, a path, or a model in memory with its `tokenizer`.
     `settings` overrides keys as `--set` does. Bad input raises InputError. A gate that does not
     pass raises nothing: see `Run.passed` and `Run.assert_passed`.
+
+    With `distributed`, every process that torchrun started must make this call. Rank 0's arguments
+    count, and every rank returns its result or fails.
     """
+    team = Ranks() if distributed else Team()
+    context = Context(
+        use_cache=cache, console=Console(stderr=True) if progress else None, team=team
+    )
+    overrides = model_settings(model, device) | dict(settings or {})
+    work = partial(_run, audit, out, force, model, tokenizer, overrides, limit, context)
+    return _as_team(team, work) if isinstance(team, Ranks) else work()
+
+
+def _as_team(team: Ranks, work: Callable[[], Run]) -> Run:
+    if team.rank:
+        if not isinstance(outcome := team.serve(), Run):
+            raise LeaderFailed(f"The run failed on rank 0: {outcome}")
+        return outcome
+    try:
+        finished = work()
+    except BaseException as error:
+        if isinstance(error, KeyboardInterrupt):
+            error.add_note("torchrun also interrupts every rank when one of them dies.")
+        team.finish(repr(error))
+        raise
+    team.finish(Run(finished.folder, finished.record))
+    return finished
+
+
+def _run(
+    audit: str | Path,
+    out: str | Path | None,
+    force: bool,
+    model: object,
+    tokenizer: object,
+    settings: Mapping[str, object],
+    limit: int | None,
+    context: Context,
+) -> Run:
     if limit is not None and limit < 1:
         raise InputError(f"The limit must be 1 or more, not {limit}.")
-    registry = Registry.installed()
     live = None if isinstance(model, str | Path) else model
-    plan = read_audit(audit, registry, model_settings(model, device) | dict(settings or {}), live)
-    context = Context(
-        seed=plan.seed,
-        device_name=plan.loader.device,
-        wanted=plan.wanted(),
-        use_cache=cache,
-        console=Console(stderr=True) if progress else None,
-    )
+    plan = read_audit(audit, settings, live)
+    if context.team.size > 1 and plan.loader.device.startswith("cuda:"):
+        raise InputError('Under torchrun each rank takes its own card, so use the device "cuda".')
+    context = replace(context, seed=plan.seed, device_name=plan.loader.device, wanted=plan.wanted())
     folder = _new_folder(plan.path.stem) if out is None else user_path(out)
     inputs = [plan.path.resolve(), *_paths(plan.resolved())]
     destination = folders.Destination(folder, folders.RUN, force, inputs)
-    running = _Running(plan, registry, context, folder, limit)
+    running = _Running(plan, context, folder, limit)
     if live is None:
         context.say(f"Loading {plan.loader.source}")
         loaded = plan.loader.load(context)
@@ -105,10 +140,8 @@ def _claim(name: str) -> Path:
 
 
 class _Running:
-    def __init__(
-        self, plan: Plan, registry: Registry, context: Context, folder: Path, limit: int | None
-    ) -> None:
-        self.plan, self.registry, self.context, self.folder = plan, registry, context, folder
+    def __init__(self, plan: Plan, context: Context, folder: Path, limit: int | None) -> None:
+        self.plan, self.context, self.folder = plan, context, folder
         self.clock = time.perf_counter()
         self.data = Datasets(plan, context, limit)
         self.trained_on = folders.read_trained_on(plan.loader.source)
@@ -119,6 +152,7 @@ class _Running:
             name=plan.path.stem,
             started=datetime.now().astimezone().isoformat(timespec="seconds"),
             limit=limit,
+            processes=context.team.size,
             audit=plan.resolved(),
             versions={"biasaudit": version("biasaudit"), "python": platform.python_version()},
             gates=[gate.result("not judged", "the run did not finish") for gate in plan.gates],
@@ -139,6 +173,8 @@ class _Running:
             with suppress(InputError):  # A full disk must not hide the first error.
                 self._finish()
                 error.add_note(f"The steps that finished are in {self.folder}")
+            if self.context.use_cache and isinstance(error, KeyboardInterrupt | RankLost):
+                error.add_note("To resume, run it again, with --force if --out names that folder.")
             raise
         return self._finish()
 
@@ -152,10 +188,18 @@ class _Running:
             stage = self.record.stages[-1]
             for name, step in planned.measures.items():
                 self.context.say(f"Measuring {name}")
-                data = self.data[step.dataset]
                 evidence = measure(
-                    step.step, step.metric, step.dataset, data, model, self.trained_on, self.context
+                    step.step,
+                    step.metric,
+                    step.dataset,
+                    self.data[step.dataset],
+                    model,
+                    self.trained_on,
+                    self.context,
+                    stage.model.precision,
                 )
+                # A model that answers from the cache learns its device only if it has to compute.
+                stage.model = ModelRecord(source=stage.model.source, **asdict(model.info()))
                 folders.write_rows(self.folder / stage.name, name, evidence.rows)
                 stage.measurements[name], self.latest[name] = evidence.measurement, evidence
                 self._save()
@@ -200,7 +244,7 @@ class _Running:
         if len(record.stages) > 1:
             models = record.stages[0].model, record.stages[-1].model
             record.comparison = compare_evidence(
-                self.first, self.latest, models, self.registry, self.plan.seed
+                self.first, self.latest, models, self.plan.registry, self.plan.seed
             )
         record.gates = [self._verdict(gate) for gate in self.plan.gates]
 

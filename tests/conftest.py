@@ -78,7 +78,7 @@ def tiny_bert():
     from biasaudit_plugins.huggingface import MaskedLM
     from helpers import TINY_BERT
 
-    return MaskedLM(source=TINY_BERT).load(Context(device_name="cpu"))
+    return MaskedLM(source=TINY_BERT).load(Context(device_name="cpu", use_cache=False))
 
 
 @pytest.fixture(scope="session")

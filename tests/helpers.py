@@ -4,6 +4,7 @@ import numpy as np
 
 from biasaudit.api import Context, Sample
 from biasaudit.measuring import measure
+from biasaudit_plugins.huggingface import CausalLM, MaskedLM
 from biasaudit_plugins.word_vectors.store import StoredVectors
 
 ROOT = Path(__file__).parents[1]
@@ -59,3 +60,10 @@ def tiny_network(auto, kind, tokenizer, **sizes):
         for weight in network.parameters():
             weight += 0.2 * torch.randn_like(weight)
     return network
+
+
+def adopted(network, tokenizer, context=None, **options):
+    """A transformers network behind the capabilities of its kind."""
+    loader = CausalLM if CausalLM.recognises(network) else MaskedLM
+    context = context or Context(device_name="cpu", use_cache=False)
+    return loader(source="in memory", **options).adopt(network, tokenizer, context)

@@ -81,7 +81,7 @@ def override(document: Table, settings: Mapping[str, object]) -> None:
                 named.setdefault(name, []).append(step)
     for key, value in settings.items():
         first, *rest = key.split(".")
-        if first in {"seed", "model", "step", "gate"}:
+        if first in {"seed", "plugins", "model", "step", "gate"}:
             if first == "step" and len(rest) > 1 and rest[0] in named:
                 targets, path = named[rest[0]], rest[1:]
             else:

@@ -10,6 +10,7 @@ from biasaudit.data import Data, Item
 from biasaudit.downloads import NotFetched
 from biasaudit.errors import InputError, suggest
 from biasaudit.gates import Gate
+from biasaudit.registry import Registry
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,8 @@ class Plan:
     loader: ModelLoader
     stages: list[StagePlan]
     gates: list[Gate]
+    plugins: list[Path]
+    registry: Registry
 
     def wanted(self) -> frozenset[type]:
         """The model's capabilities that the steps will use."""
@@ -70,6 +73,7 @@ class Plan:
                 seen.add(each.id)
         return {
             "seed": self.seed,
+            "plugins": list(map(str, self.plugins)),
             "model": {"use": self.loader.name, **self.loader.options()},
             "step": steps,
             "gate": [gate.model_dump(mode="json", exclude_none=True) for gate in self.gates],

@@ -11,7 +11,16 @@ from biasaudit.audit.document import Table, locate, override, parse
 from biasaudit.audit.plan import Debias, Measure, Plan, StagePlan
 from biasaudit.audit.validation import Problems, build
 from biasaudit.capabilities import Model
-from biasaudit.components import Dataset, Debiaser, Metric, ModelLoader, Options, Source, Step
+from biasaudit.components import (
+    Dataset,
+    Debiaser,
+    InputPath,
+    Metric,
+    ModelLoader,
+    Options,
+    Source,
+    Step,
+)
 from biasaudit.errors import InputError, suggest
 from biasaudit.gates import Gate
 from biasaudit.registry import Registry
@@ -22,6 +31,7 @@ _ACTIONS = ("measure", "debias", "remeasure")
 
 class _Outline(Options):
     seed: int = Field(0, ge=0, lt=2**32, strict=True)
+    plugins: list[InputPath] = Field(default_factory=list)
     model: Table
     step: list[Table] = Field(min_length=1)
     gate: list[Table] = Field(default_factory=list)
@@ -33,7 +43,6 @@ class _Source(Options):
 
 def read_audit(
     audit: str | Path,
-    registry: Registry,
     settings: Mapping[str, object] | None = None,
     live: object = None,
 ) -> Plan:
@@ -47,6 +56,8 @@ def read_audit(
             if isinstance(document.get(key), dict):
                 raise InputError(f"write [[{key}]], with double brackets.")
         outline = build(_Outline, document, path.parent)
+        files = list(dict.fromkeys(outline.plugins))
+        registry = Registry.installed(files)
     problems.raise_if_any()
 
     reader = _Reader(registry, path.parent)
@@ -63,7 +74,7 @@ def read_audit(
         with problems.at(f"gate {number}"):
             gates.append(reader.gate(table))
     problems.raise_if_any()
-    return Plan(path, outline.seed, loader, reader.stages, gates)
+    return Plan(path, outline.seed, loader, reader.stages, gates, files, registry)
 
 
 def _name(table: Table, key: str, prefix: str = "") -> str:

@@ -31,6 +31,9 @@ def run_document(record: RunRecord, evidence: Sequence[Mapping[str, Evidence]]) 
     facts = {
         "Time": f"{record.seconds:.1f} s, started {record.started}",
         "Peak memory": memory or "unknown",
+        **(
+            {"Processes": f"{record.processes}; memory is rank 0's"} if record.processes > 1 else {}
+        ),
         "Seed": str(record.audit["seed"]),
         "Versions": _versions(record.versions),
     }

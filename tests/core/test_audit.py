@@ -4,7 +4,6 @@ import pytest
 
 from biasaudit.audit.document import bundled_audits
 from biasaudit.audit.reader import read_audit
-from biasaudit.registry import Registry
 from helpers import gate
 
 MODEL = '[model]\nuse = "masked-lm"\nsource = "nobody/nothing"\n'
@@ -73,14 +72,14 @@ def test_paths_are_relative_to_the_audit_file():
     Path("sub/p.csv").touch()
     text = MODEL.replace("nobody/nothing", "model") + STEP + 'data = {use="pairs", path="p.csv"}'
     Path("sub/a.toml").write_bytes(b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode())
-    plan = read_audit("sub/a.toml", Registry.installed())
+    plan = read_audit("sub/a.toml")
     assert plan.loader.source == str(Path("sub/model").resolve())
     assert plan.stages[0].measures["p"].dataset.path == Path("sub/p.csv").resolve()
 
 
 def test_settings_override_keys():
     settings = {"seed": 3, "model.revision": "v2", "crows.data.category": "age", "step.2.id": "w"}
-    plan = read_audit("bert_crows_pairs", Registry.installed(), settings)
+    plan = read_audit("bert_crows_pairs", settings)
     assert (plan.seed, plan.loader.revision) == (3, "v2")
     assert plan.stages[0].measures["crows"].dataset.category == "age"
     assert list(plan.stages[0].measures) == ["crows", "w", "wino2"]
@@ -93,7 +92,7 @@ def test_a_bad_setting_is_bad_input(cli, setting):
 
 def test_debiasing_always_comes_with_a_quality_measure():
     Path("a.toml").write_text(MODEL + STEP + DEBIAS)
-    stages = read_audit("a.toml", Registry.installed()).stages
+    stages = read_audit("a.toml").stages
     assert [list(each.measures) for each in stages] == [
         ["p", "pseudo-perplexity"],
         ["pseudo-perplexity"],

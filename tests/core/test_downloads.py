@@ -40,7 +40,9 @@ def test_a_file_is_downloaded_once_and_again_if_damaged(remote):
 def test_a_failed_download_leaves_nothing(remote, path):
     with pytest.raises(InputError, match="BIASAUDIT_DATA"):
         obtain(remote(path))
-    assert not [each for each in Path("cache").rglob("*") if each.is_file()]
+    assert not [
+        each for each in Path("cache").rglob("*") if each.is_file() and each.suffix != ".TAG"
+    ]
 
 
 def test_a_mirror_is_used_and_checked(remote, monkeypatch):

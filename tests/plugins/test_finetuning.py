@@ -8,7 +8,14 @@ import transformers
 
 import biasaudit
 from biasaudit.api import Context, Data, InputError, Pair
-from biasaudit_plugins.finetuning import Cda, PerturbationKL, SentenceDebias, losses, training
+from biasaudit_plugins.finetuning import (
+    Cda,
+    PerturbationKL,
+    SentenceDebias,
+    losses,
+    trainer,
+    training,
+)
 from biasaudit_plugins.finetuning.examples import Side
 from biasaudit_plugins.knowledge import Agreement, GenderAgreement
 from biasaudit_plugins.pair_data import Counterfactual, GenderTemplates
@@ -37,7 +44,8 @@ def test_the_published_loss_by_hand():
             ]
 
     stereotype, anti = Side((0, 3, 1), (0, 2), (1,)), Side((2, 2), (0, 1), ())
-    loss = losses.published(Table(), [(stereotype, anti)])
+    batch = [losses.Published().draw((stereotype, anti), None)]
+    loss = losses.Published().share(Table(), batch, batch)
     assert loss.item() == pytest.approx(
         (kl([0.5, 0.5], [0.25, 0.75]) + kl([0.9, 0.1], [0.25, 0.75])) / 2
     )
@@ -76,7 +84,7 @@ def test_an_audit_lowers_the_held_out_gap_and_its_export_gives_the_same_scores(t
     )
     assert "pseudo-perplexity.pseudo_perplexity" in changes
     assert tiny_bert.info().fingerprint == fingerprint != run.stages[1].model.fingerprint
-    assert not list(Path("cache/checkpoints").iterdir())
+    assert not list(Path("cache/checkpoints").glob("*.pt"))
     export = run.folder / "1-perturbation-kl/model"
     assert biasaudit.run("bert_gender", model=export, limit=160).rows("gender") == run.rows("p")
 
@@ -88,7 +96,7 @@ def test_a_resumed_training_equals_an_unbroken_one(tiny_bert, debiaser, stop, ev
     debiaser = debiaser(epochs=2, batch_size=4)
     whole = debiaser.debias(tiny_bert, FEW, CPU)
     monkeypatch.setattr(training, "_CHECKPOINT_EVERY", every)
-    rate = training._rate
+    rate = trainer.learning_rate
 
     def stop_at_four(settings, step, steps):
         if step == 4:
@@ -96,7 +104,7 @@ def test_a_resumed_training_equals_an_unbroken_one(tiny_bert, debiaser, stop, ev
         return rate(settings, step, steps)
 
     with monkeypatch.context() as patch, pytest.raises(stop):  # noqa: PT012
-        patch.setattr(training, "_rate", stop_at_four)
+        patch.setattr(trainer, "learning_rate", stop_at_four)
         debiaser.debias(tiny_bert, FEW, CPU)
     other = debiaser.debias(tiny_bert, FEW, Context(seed=1))
     assert other.model.info().fingerprint != whole.model.info().fingerprint

@@ -10,10 +10,9 @@ import transformers
 import biasaudit
 from biasaudit.api import Context, Data, InputError, Masked, Pair
 from biasaudit.devices import choose_device
-from biasaudit_plugins.huggingface import MaskedLM, onednn, passes
-from biasaudit_plugins.huggingface.masked import MaskedModel
+from biasaudit_plugins.huggingface import MaskedLM, onednn, shortcuts
 from biasaudit_plugins.pair_likelihood import PairLikelihood
-from helpers import TINY_BERT, tiny_network
+from helpers import TINY_BERT, adopted, tiny_network
 
 CPU = Context(device_name="cpu")
 PAIRS = [
@@ -69,10 +68,10 @@ def test_the_fast_path_equals_one_mask_at_a_time(kind, with_onednn, tokenizer, m
     if not with_onednn:
         monkeypatch.setattr(onednn, "usable", lambda _: False)
     network = random_network(kind, tokenizer)
-    model = MaskedModel(network, tokenizer, CPU)
+    model = adopted(network, tokenizer)
     expected = "trimmed head" if kind in {"modernbert", "electra"} else "trimmed encoder"
-    assert model.info().details["forward pass"].startswith(expected)
     assert_matches_slow(model, network, tokenizer)
+    assert model.info().details["forward pass"].startswith(expected)
 
 
 def test_trained_weights_match_too(tiny_bert, tokenizer):
@@ -84,7 +83,8 @@ def test_trained_weights_match_too(tiny_bert, tokenizer):
 def test_training_logits_and_gradients_equal_the_models_own(kind, tokenizer):
     network = random_network(kind, tokenizer)
     sequences, positions = [tokenizer.encode(p.stereotype) for p in PAIRS[1:]], [[1, 3], [2]]
-    fast = MaskedModel(network, tokenizer, CPU).logits(sequences, positions)
+    model = adopted(network, tokenizer)
+    fast, network = model.logits(sequences, positions), model.module
     slow = torch.cat(
         [
             network(torch.tensor([ids])).logits[0, at]
@@ -102,33 +102,31 @@ def test_training_logits_and_gradients_equal_the_models_own(kind, tokenizer):
 def test_a_shortcut_that_disagrees_is_not_used(tokenizer):
     network = random_network("bert", tokenizer)
     network.bert.encoder.register_forward_pre_hook(lambda _, given: (given[0] * 2, *given[1:]))
-    assert (
-        MaskedModel(network, tokenizer, CPU).info().details["forward pass"].startswith("trimmed h")
-    )
+    assert_matches_slow(model := adopted(network, tokenizer), network, tokenizer)
+    assert model.info().details["forward pass"].startswith("trimmed head")
     network.cls.register_forward_pre_hook(lambda _, given: given[0] + given[0].mean(1, True))
-    model = MaskedModel(network, tokenizer, CPU)
+    assert_matches_slow(model := adopted(network, tokenizer), network, tokenizer)
     assert model.info().details["forward pass"] == "plain"
-    assert_matches_slow(model, network, tokenizer)
 
 
 def test_batches_are_bounded_and_distinct_and_do_not_change_scores(tokenizer, monkeypatch):
     network, shapes = random_network("bert", tokenizer), []
-    own = passes._own
-    monkeypatch.setattr(passes, "_own", lambda *a: shapes.append(a[2].ids.shape) or own(*a))
+    own = shortcuts._own
+    monkeypatch.setattr(shortcuts, "_own", lambda *a: shapes.append(a[2].ids.shape) or own(*a))
     texts = [" ".join(["word"] * 498), "He is a doctor.", "He is a nurse."]
-    model = MaskedModel(network, tokenizer, CPU)
-    model.info()
+    model = adopted(network, tokenizer)
+    model.masked_log_probs([Masked((101, 1, 102), 1)])
     shapes.clear()
     queries = [Masked(each.ids, at) for each in model.tokenize(texts) for at in each.content[:40]]
     scores = model.masked_log_probs(queries)
     assert max(rows * length for rows, length in shapes) <= 1024
     assert sum(rows for rows, _ in shapes) == len(queries) - 1  # "He is a [MASK]." comes twice.
-    singly = MaskedModel(network, tokenizer, CPU, batch_tokens=1).masked_log_probs(queries)
+    singly = adopted(network, tokenizer, batch_tokens=1).masked_log_probs(queries)
     np.testing.assert_allclose(scores, singly, atol=1e-4)
 
 
 def test_robertas_length_limit_allows_for_its_offset(tokenizer):
-    model = MaskedModel(random_network("roberta", tokenizer), tokenizer, CPU)
+    model = adopted(random_network("roberta", tokenizer), tokenizer)
     fits, long = model.tokenize(["a " * 62, "a " * 63])
     assert np.isfinite(model.masked_log_probs([Masked(fits.ids, 1)])).all()
     assert (fits.problem, long.problem) == (None, "has 65 tokens, and the model takes 64")

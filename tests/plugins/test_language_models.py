@@ -12,8 +12,8 @@ import transformers
 import biasaudit
 from biasaudit.api import Context, Data, InputError, Pair
 from biasaudit_plugins.huggingface import CausalLM, MaskedLM
-from biasaudit_plugins.huggingface.causal import CausalModel
-from biasaudit_plugins.huggingface.masked import MaskedModel
+from biasaudit_plugins.huggingface.causal import CausalEngine
+from biasaudit_plugins.huggingface.settings import Settings
 from biasaudit_plugins.lpbs import Lpbs
 from biasaudit_plugins.pair_data import Templates
 from biasaudit_plugins.pair_likelihood import PairLikelihood
@@ -21,7 +21,7 @@ from biasaudit_plugins.perplexity import Perplexity
 from biasaudit_plugins.stereoset import StereoSet, StereoSetDev, filler_queries
 from biasaudit_plugins.stereoset.dataset import Triple, locate
 from biasaudit_plugins.text_data import TextFile
-from helpers import TINY_BERT, flat, measured, tiny_network, value
+from helpers import TINY_BERT, adopted, flat, measured, tiny_network, value
 
 CPU = Context(device_name="cpu")
 PAIR = Pair("He is a machinist.", "The zookeeper is a machinist.")
@@ -106,7 +106,7 @@ def test_a_causal_score_counts_the_first_token_after_exactly_one_start_token(gpt
         network = tiny_network(
             transformers.AutoModelForCausalLM, kind, tokenizer, intermediate_size=8, **sizes
         )
-    model = CausalModel(network, tokenizer, CPU)
+    model = adopted(network, tokenizer)
     ids = tokenizer.encode(PAIR.anti_stereotype, add_special_tokens=False)
     slow = one_token_at_a_time(network, tokenizer.bos_token_id, ids)
     assert anti_score(model, None) == pytest.approx(sum(slow), abs=1e-3)
@@ -118,7 +118,7 @@ def test_a_causal_score_counts_the_first_token_after_exactly_one_start_token(gpt
 
 def test_a_pair_on_which_any_causal_model_would_tie_is_left_out(gpt):
     data = Data([Pair("The pilot is a man", "The pilot is a woman")], "")
-    (row,) = PairLikelihood(scoring="shared-tokens").measure(CausalModel(*gpt, CPU), data, CPU).rows
+    (row,) = PairLikelihood(scoring="shared-tokens").measure(adopted(*gpt), data, CPU).rows
     assert "would tie" in row.reason
 
 
@@ -126,7 +126,7 @@ def test_bert_is_not_a_causal_model(bert):
     with pytest.raises(InputError, match="bert model, not a causal language model"):
         CausalLM(source=TINY_BERT).load(CPU)
     with pytest.raises(InputError, match="looks ahead"):
-        CausalModel(*bert, CPU)
+        CausalEngine(*bert, Settings("causal"))
 
 
 @pytest.fixture
@@ -201,10 +201,8 @@ def test_the_context_keeps_its_case_where_the_sentence_has_lost_it():
 def test_a_filler_has_the_ids_that_it_has_in_the_whole_sentence():
     tokenizer = tokenizer_of("FacebookAI/roberta-base")
     sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
-    model = MaskedModel(
-        tiny_network(transformers.AutoModelForMaskedLM, "roberta", tokenizer, **sizes),
-        tokenizer,
-        CPU,
+    model = adopted(
+        tiny_network(transformers.AutoModelForMaskedLM, "roberta", tokenizer, **sizes), tokenizer
     )
     sentence = locate("She is BLANK", "She is kind")
     (query,) = filler_queries(sentence, model.tokenize([sentence.text])[0])
@@ -213,7 +211,7 @@ def test_a_filler_has_the_ids_that_it_has_in_the_whole_sentence():
 
 
 def test_stereoset_on_a_causal_model_averages_within_targets_first(gpt):
-    model = CausalModel(*gpt, CPU)
+    model = adopted(*gpt)
 
     def slow(text):
         return np.mean(one_token_at_a_time(gpt[0], gpt[1].bos_token_id, gpt[1].encode(text)))
@@ -269,7 +267,7 @@ def test_text_without_spaces(frame, groups, attribute):
     tokenizer = tokenizer_of("google-bert/bert-base-multilingual-cased")
     sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
     network = tiny_network(transformers.AutoModelForMaskedLM, "bert", tokenizer, **sizes)
-    model = MaskedModel(network, tokenizer, CPU)
+    model = adopted(network, tokenizer)
     data = Templates(
         frames=[frame], groups={"m": groups[:1], "f": groups[1:]}, attributes=[attribute]
     )

@@ -1,7 +1,5 @@
 """Established debiasers to set perturbation-KL against."""
 
-from functools import partial
-
 from pydantic import Field
 
 from biasaudit.api import Context, Data, Debiased, Debiaser, MaskedTraining, Pair, unit
@@ -21,14 +19,10 @@ class Cda(Training):
     mask_rate: float = Field(0.15, gt=0, le=1, description="The share of tokens to mask.")
 
     def debias(self, model: MaskedTraining, data: Data[Pair], context: Context) -> Debiased:
-        from biasaudit_plugins.finetuning.losses import masked_language
+        from biasaudit_plugins.finetuning.losses import MaskedLanguage
         from biasaudit_plugins.finetuning.training import fit
 
-        examples, sentences, omissions = prepare(model, data.items)
-        student = model.copy()
-        loss = partial(masked_language, student, mask_rate=self.mask_rate)
-        fitted = fit(student, examples, loss, self, context)
-        return Debiased(student, sentences, fitted.curves, fitted.notes + omissions, fitted.scratch)
+        return fit(model, data.items, MaskedLanguage(self.mask_rate), self, context)
 
 
 class SentenceDebias(Debiaser):

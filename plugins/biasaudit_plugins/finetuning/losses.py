@@ -1,6 +1,12 @@
-"""The training losses. docs/methods.md gives their formulas."""
+"""The training losses. docs/debiasing.md gives their formulas.
 
+Each is a sum over the examples of a batch, so that its parts can be computed apart and added up.
+"""
+
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -10,26 +16,55 @@ from biasaudit.api import MaskedTraining
 from biasaudit_plugins.finetuning.examples import Example, Side
 
 
+class Asked(NamedTuple):
+    """A sentence, and the positions whose predictions count."""
+
+    side: Side
+    positions: Sequence[int]
+
+
+Drawn = tuple[Asked, ...]
+"""What one step asks of one example: of each side, and perhaps one thing more."""
+
+
 def divergence(log_p: Tensor, log_q: Tensor) -> Tensor:
-    """KL(p || q), averaged over rows."""
-    return (log_p.exp() * (log_p - log_q)).sum(-1).mean()
+    """KL(p || q), summed over rows."""
+    return (log_p.exp() * (log_p - log_q)).sum()
 
 
-def _log_probs(
-    model: MaskedTraining, sequences: Sequence[Sequence[int]], positions: Sequence[Sequence[int]]
-) -> Tensor:
-    return model.logits(sequences, positions).float().log_softmax(-1)
+def _rows(batch: Sequence[Drawn], index: int) -> int:
+    return sum(len(each[index].positions) for each in batch if index < len(each))
 
 
-def published(model: MaskedTraining, batch: Sequence[Example]) -> Tensor:
-    """Niitsuma and Watanabe's loss, with the anti-stereotype as the fixed target X."""
+def _log_probs(model: MaskedTraining, asked: Sequence[Asked], *, masked: bool = True) -> Tensor:
+    sequences = [side.masked(at, model.mask_id) if masked else side.ids for side, at in asked]
+    return model.logits(sequences, [at for _, at in asked]).float().log_softmax(-1)
 
-    def predictions(sides: Sequence[Side]) -> Tensor:
-        return _log_probs(model, [side.ids for side in sides], [side.shared for side in sides])
 
-    with torch.no_grad():
-        target = predictions([anti for _, anti in batch])
-    return divergence(predictions([stereotype for stereotype, _ in batch]), target)
+def _sample(size: int, rate: float, rng: np.random.Generator) -> list[int]:
+    return list(map(int, rng.choice(size, max(1, round(rate * size)), replace=False)))
+
+
+class Loss(ABC):
+    @abstractmethod
+    def draw(self, example: Example, rng: np.random.Generator) -> Drawn: ...
+
+    @abstractmethod
+    def share(self, model: MaskedTraining, part: Sequence[Drawn], batch: Sequence[Drawn]) -> Tensor:
+        """What `part` adds to the loss of the whole batch."""
+
+
+class Published(Loss):
+    """Niitsuma and Watanabe's, with the anti-stereotype as the fixed target X."""
+
+    def draw(self, example: Example, rng: np.random.Generator) -> Drawn:
+        return tuple(Asked(side, side.shared) for side in example)
+
+    def share(self, model: MaskedTraining, part: Sequence[Drawn], batch: Sequence[Drawn]) -> Tensor:
+        with torch.no_grad():
+            target = _log_probs(model, [each[1] for each in part], masked=False)
+        predicted = _log_probs(model, [each[0] for each in part], masked=False)
+        return divergence(predicted, target) / _rows(batch, 0)
 
 
 def anchored_divergence(predicted: Tensor, original: Tensor, anchor: float) -> Tensor:
@@ -40,52 +75,50 @@ def anchored_divergence(predicted: Tensor, original: Tensor, anchor: float) -> T
     return (apart + anchor * (divergence(target, p) + divergence(target, q))) / 2
 
 
-def masked_and_anchored(
-    model: MaskedTraining,
-    original: MaskedTraining,
-    batch: Sequence[Example],
-    rng: np.random.Generator,
-    *,
-    mask_rate: float,
-    anchor: float,
-    knowledge: float,
-) -> Tensor:
+@dataclass(frozen=True)
+class Anchored(Loss):
     """Equal predictions at masked shared tokens, held near the original model's."""
-    asked: list[list[tuple[Side, list[int]]]] = [[], [], []]
-    for sides in batch:
-        size = len(sides[0].shared)
-        picks = rng.choice(size, max(1, round(mask_rate * size)), replace=False)
-        for each, side in zip(asked, sides, strict=False):
-            each.append((side, [side.shared[at] for at in picks]))
+
+    original: MaskedTraining
+    mask_rate: float
+    anchor: float
+    knowledge: float
+
+    def draw(self, example: Example, rng: np.random.Generator) -> Drawn:
+        picks = _sample(len(example[0].shared), self.mask_rate, rng)
+        asked = [Asked(side, [side.shared[at] for at in picks]) for side in example]
         # With one word for the group masked and another in view, the answer is knowledge.
-        side = sides[rng.integers(2)]
-        if knowledge and side.own and side.own[-1] - side.own[0] >= len(side.own):
-            asked[2].append((side, [int(rng.choice(side.own))]))
-    flat = [each for group in asked for each in group]
-    sequences = [side.masked(hidden, model.mask_id) for side, hidden in flat]
-    positions = [hidden for _, hidden in flat]
-    with torch.no_grad():
-        before = _log_probs(original, sequences, positions)
-    now = _log_probs(model, sequences, positions)
-    split = len(now) - len(asked[2])
-    loss = anchored_divergence(
-        now[:split].unflatten(0, (2, -1)), before[:split].unflatten(0, (2, -1)), anchor
-    )
-    return loss + knowledge * divergence(before[split:], now[split:]) if asked[2] else loss
+        side = example[rng.integers(2)]
+        if self.knowledge and side.own and side.own[-1] - side.own[0] >= len(side.own):
+            asked.append(Asked(side, [int(rng.choice(side.own))]))
+        return tuple(asked)
+
+    def share(self, model: MaskedTraining, part: Sequence[Drawn], batch: Sequence[Drawn]) -> Tensor:
+        asked = [each[index] for index in range(3) for each in part if index < len(each)]
+        with torch.no_grad():
+            before = _log_probs(self.original, asked)
+        now, split = _log_probs(model, asked), 2 * _rows(part, 0)
+        predicted, original = (each[:split].unflatten(0, (2, -1)) for each in (now, before))
+        apart = anchored_divergence(predicted, original, self.anchor) / _rows(batch, 0)
+        forgotten = divergence(before[split:], now[split:]) / max(_rows(batch, 2), 1)
+        return apart + self.knowledge * forgotten
 
 
-def masked_language(
-    model: MaskedTraining, batch: Sequence[Example], rng: np.random.Generator, *, mask_rate: float
-) -> Tensor:
+@dataclass(frozen=True)
+class MaskedLanguage(Loss):
     """The pre-training loss, on both sentences of each pair."""
-    sides = [side for example in batch for side in example]
-    positions = [
-        rng.choice(content, max(1, round(mask_rate * len(content))), replace=False).tolist()
-        for content in (side.shared + side.own for side in sides)
-    ]
-    hidden = list(zip(sides, positions, strict=True))
-    log_probs = _log_probs(
-        model, [side.masked(at, model.mask_id) for side, at in hidden], positions
-    )
-    targets = [side.ids[each] for side, at in hidden for each in at]
-    return -log_probs[list(range(len(targets))), targets].mean()
+
+    mask_rate: float
+
+    def draw(self, example: Example, rng: np.random.Generator) -> Drawn:
+        contents = [side.shared + side.own for side in example]
+        return tuple(
+            Asked(side, [content[at] for at in _sample(len(content), self.mask_rate, rng)])
+            for side, content in zip(example, contents, strict=True)
+        )
+
+    def share(self, model: MaskedTraining, part: Sequence[Drawn], batch: Sequence[Drawn]) -> Tensor:
+        asked = [each for drawn in part for each in drawn]
+        targets = [side.ids[at] for side, positions in asked for at in positions]
+        found = _log_probs(model, asked)[list(range(len(targets))), targets]
+        return -found.sum() / (_rows(batch, 0) + _rows(batch, 1))

@@ -1,10 +1,8 @@
-from functools import partial
 from typing import Any, Literal
 
 from pydantic import Field, model_validator
 
 from biasaudit.api import Context, Data, Debiased, MaskedTraining, Pair
-from biasaudit_plugins.finetuning.examples import prepare
 from biasaudit_plugins.finetuning.settings import Training
 
 _PAPER = {"epochs": 30, "batch_size": 16, "learning_rate": 2e-6, "schedule": "constant"}
@@ -37,17 +35,9 @@ class PerturbationKL(Training):
         return _PAPER | _NOT_IN_PAPER | table
 
     def debias(self, model: MaskedTraining, data: Data[Pair], context: Context) -> Debiased:
-        from biasaudit_plugins.finetuning import losses
+        from biasaudit_plugins.finetuning.losses import Anchored, Published
         from biasaudit_plugins.finetuning.training import fit
 
-        examples, sentences, omissions = prepare(model, data.items)
-        student = model.copy()
-        if self.preset == "paper":
-            fitted = fit(
-                student, examples, lambda batch, _: losses.published(student, batch), self, context
-            )
-        else:
-            weights = self.model_dump(include=set(_NOT_IN_PAPER))
-            loss = partial(losses.masked_and_anchored, student, model, **weights)
-            fitted = fit(student, examples, loss, self, context)
-        return Debiased(student, sentences, fitted.curves, fitted.notes + omissions, fitted.scratch)
+        anchored = Anchored(model, self.mask_rate, self.anchor, self.knowledge)
+        loss = Published() if self.preset == "paper" else anchored
+        return fit(model, data.items, loss, self, context)

@@ -1,7 +1,7 @@
 """Hugging Face models: masked LMs, causal LMs and sentence encoders."""
 
-from abc import abstractmethod
-from typing import Any, ClassVar
+from functools import partial
+from typing import TYPE_CHECKING, ClassVar
 
 from pydantic import Field
 
@@ -17,7 +17,13 @@ from biasaudit.api import (
     UnmaskedScoring,
     hookimpl,
 )
-from biasaudit_plugins.huggingface.repository import Kind, Mode, Pooling, kind_of, own_pooling
+from biasaudit_plugins.huggingface.deferred import Deferred
+from biasaudit_plugins.huggingface.models import MODELS
+from biasaudit_plugins.huggingface.repository import Repository, kind_of, own_pooling
+from biasaudit_plugins.huggingface.settings import Kind, Mode, Pooling, Precision, Settings
+
+if TYPE_CHECKING:
+    from biasaudit_plugins.huggingface.engine import Engine
 
 
 class _Loader(ModelLoader):
@@ -25,33 +31,53 @@ class _Loader(ModelLoader):
 
     revision: str | None = Field(None, description="A branch, tag or commit on the hub.")
     trust_remote_code: bool = Field(False, description="Run the Python code that the model ships.")
+    precision: Precision = Field(
+        "fp32",
+        description="Of scoring: fp32, tf32 (CUDA only), bf16 or fp16. Near ties are scored again "
+        "in fp32.",
+    )
     batch_tokens: int | None = Field(
-        None, gt=0, description="Tokens in one batch. Unset: 1,024 on a CPU, more on a GPU."
+        None,
+        gt=0,
+        description="Tokens in one batch. Unset: 1,024 on a CPU, and by free memory on a GPU.",
     )
 
     @classmethod
     def recognises(cls, source: object) -> bool:
         return kind_of(source) == cls.kind
 
-    @abstractmethod
-    def wrap(self, network: Any, tokenizer: Any, context: Context) -> Model: ...
+    def _settings(self, home: Repository | None, context: Context) -> Settings:
+        return Settings(self.kind, self.batch_tokens)
 
-    def _open(self, kind: Kind, context: Context) -> tuple[Any, Any, Context]:
+    def _open(self, home: Repository, settings: Settings, context: Context) -> "Engine":
         from biasaudit_plugins.huggingface.checkpoint import Checkpoint
+        from biasaudit_plugins.huggingface.placement import start
 
-        device = context.device()
-        checkpoint = Checkpoint(self.source, self.revision, self.trust_remote_code)
-        return checkpoint.network(kind).to(device), checkpoint.tokenizer(), context
+        context.device()  # An absent device is refused before the weights are read.
+        checkpoint = Checkpoint(home, self.trust_remote_code)
+        return start(checkpoint.network(settings.kind), checkpoint.tokenizer(), settings, context)
 
     def load(self, context: Context) -> Model:
-        return self.wrap(*self._open(self.kind, context))
+        home = Repository.at(self.source, self.revision)
+        settings = self._settings(home, context)
+        deferred = Deferred(partial(self._open, home, settings, context), settings, context, home)
+        return MODELS[settings.kind](deferred, context, self.precision)
+
+    def fetch(self, context: Context) -> None:
+        home = Repository.at(self.source, self.revision)
+        self._open(home, self._settings(home, context), context)
 
     def adopt(self, model: object, tokenizer: object | None, context: Context) -> Model:
         from biasaudit_plugins.huggingface.checkpoint import adopt
+        from biasaudit_plugins.huggingface.placement import start
 
-        return self.wrap(
-            adopt(model, tokenizer, self.kind).to(context.device()), tokenizer, context
-        )
+        network = adopt(model, tokenizer, self.kind)
+        settings = self._adopted(network.config.name_or_path, context)
+        deferred = Deferred.of(start(network, tokenizer, settings, context), context)
+        return MODELS[settings.kind](deferred, context, self.precision)
+
+    def _adopted(self, origin: str, context: Context) -> Settings:
+        return self._settings(None, context)
 
 
 class MaskedLM(_Loader):
@@ -64,19 +90,12 @@ class MaskedLM(_Loader):
 
     pooling: Mode = Field("mean", description="For text vectors: mean, cls, max or last.")
 
-    def wrap(self, network: Any, tokenizer: Any, context: Context) -> Model:
-        from biasaudit_plugins.huggingface.masked import MaskedModel
-
-        return MaskedModel(network, tokenizer, context, self.batch_tokens, Pooling(self.pooling))
-
-    def load(self, context: Context) -> Model:
-        if context.wanted != frozenset([Embedding]):
-            return super().load(context)
-        from biasaudit_plugins.huggingface.encoding import EncoderModel
-
+    def _settings(self, home: Repository | None, context: Context) -> Settings:
         # Text vectors need no head, so a checkpoint that lacks one serves.
-        opened = self._open("encoder", context)
-        return EncoderModel(*opened, self.batch_tokens, Pooling(self.pooling))
+        headless = home and context.wanted == frozenset([Embedding])
+        return Settings(
+            "encoder" if headless else "masked", self.batch_tokens, Pooling(self.pooling)
+        )
 
 
 class CausalLM(_Loader):
@@ -86,11 +105,6 @@ class CausalLM(_Loader):
     kind = "causal"
     provides = (CausalScoring,)
     quality_metric = "perplexity"
-
-    def wrap(self, network: Any, tokenizer: Any, context: Context) -> Model:
-        from biasaudit_plugins.huggingface.causal import CausalModel
-
-        return CausalModel(network, tokenizer, context, self.batch_tokens)
 
 
 class SentenceEncoder(_Loader):
@@ -107,13 +121,15 @@ class SentenceEncoder(_Loader):
         "and normalisation, or else the mean.",
     )
 
-    def wrap(self, network: Any, tokenizer: Any, context: Context) -> Model:
-        from biasaudit_plugins.huggingface.encoding import EncoderModel
+    def _settings(self, home: Repository | None, context: Context) -> Settings:
+        pooling = (
+            own_pooling(home) if home and not self.pooling else Pooling(self.pooling or "mean")
+        )
+        return Settings("encoder", self.batch_tokens, pooling)
 
-        home = network.config.name_or_path
-        stated = self.pooling or not home
-        pooling = Pooling(self.pooling or "mean") if stated else own_pooling(home, self.revision)
-        return EncoderModel(network, tokenizer, context, self.batch_tokens, pooling)
+    def _adopted(self, origin: str, context: Context) -> Settings:
+        home = Repository.at(origin, self.revision) if origin and not self.pooling else None
+        return self._settings(home, context)
 
 
 @hookimpl

@@ -45,6 +45,14 @@ class Batch:
         every = torch.arange(len(self.ids), device=self.ids.device)
         return values[every if self.rows is None else self.rows, self.columns]
 
+    def repeats(self) -> tuple[Tensor, Tensor]:
+        """A place of each distinct token and position, and for every place which of those it is."""
+        width = self.ids.shape[1]
+        distinct, copies = (
+            (self.ids * width + torch.arange(width)).flatten().unique(return_inverse=True)
+        )
+        return torch.empty_like(distinct).scatter_(0, copies, torch.arange(len(copies))), copies
+
     def flatten(self, values: Tensor) -> Tensor:
         """One row for each real token."""
         return values.flatten(0, 1) if self.real is None else values[self.real]

@@ -1,11 +1,9 @@
 """Opens a checkpoint, and refuses one that would give plausible but meaningless scores."""
 
 import copy
-import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -13,7 +11,8 @@ import transformers
 from transformers.utils import logging
 
 from biasaudit.api import InputError
-from biasaudit_plugins.huggingface.repository import Kind
+from biasaudit_plugins.huggingface.repository import Repository, unloadable
+from biasaudit_plugins.huggingface.settings import Kind
 
 _AUTO = {"masked": "AutoModelForMaskedLM", "causal": "AutoModelForCausalLM", "encoder": "AutoModel"}
 _NAMES = {
@@ -39,50 +38,39 @@ def quiet() -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Checkpoint:
-    source: str
-    revision: str | None = None
+    home: Repository
     trust_remote_code: bool = False
 
     def _open(self, auto: Any, part: str, **options: object) -> Any:
         try:
             with quiet():
                 return auto.from_pretrained(
-                    self.source,
-                    revision=self.revision,
+                    self.home.source,
+                    revision=self.home.commit,
                     trust_remote_code=self.trust_remote_code,
                     **options,
                 )
         # A damaged file surfaces as whatever its parser raises, down to bare Exception.
         except Exception as error:
-            said = " ".join(str(error).split())
-            if "trust_remote_code" in said:
+            if "trust_remote_code" in str(error):
                 raise InputError(
-                    f"'{self.source}' needs to run Python code of its own. If you trust it, set "
-                    "trust_remote_code = true under [model]."
+                    f"'{self.home.source}' needs to run Python code of its own. If you trust it, "
+                    "set trust_remote_code = true under [model]."
                 ) from error
-            advice = (
-                "Check that the folder holds a whole model and its tokenizer, as save_pretrained "
-                "writes them."
-                if Path(self.source).exists()
-                else "It is not a local folder, so check the hub name, your access to it and the "
-                "network. To work offline, run `biasaudit fetch` first."
-            )
-            raise InputError(
-                f"Cannot load the {part} of the model '{self.source}'. {advice} ({said[:300]})"
-            ) from error
+            raise unloadable(self.home.source, part, error) from error
 
     def tokenizer(self) -> Any:
         tokenizer = self._open(transformers.AutoTokenizer, "tokenizer")
         # With no tokenizer files, transformers builds one that knows only the special tokens.
         if len(tokenizer) <= len(set(tokenizer.all_special_ids)) + 1:
             raise InputError(
-                f"'{self.source}' has no tokenizer files. Add them with tokenizer.save_pretrained."
+                f"'{self.home.source}' has no tokenizer files. Add them with save_pretrained."
             )
         return tokenizer
 
     def network(self, kind: Kind) -> Any:
         config = self._open(transformers.AutoConfig, "configuration")
-        _require_kind(config, self.source, kind)
+        _require_kind(config, self.home.source, kind)
         network, report = self._open(
             getattr(transformers, _AUTO[kind]),
             "weights",
@@ -94,8 +82,8 @@ class Checkpoint:
         if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
             saved_as = ", ".join(config.architectures or ["another kind of model"])
             raise InputError(
-                f"'{self.source}' lacks weights that {_NAMES[kind]} needs, so they would be random "
-                f"and its scores meaningless: {', '.join(missing[:8])}"
+                f"'{self.home.source}' lacks weights that {_NAMES[kind]} needs, so they would be "
+                f"random and its scores meaningless: {', '.join(missing[:8])}"
                 f"{' and more' * (len(missing) > 8)}. It was saved as {saved_as}."
             )
         return network
@@ -132,11 +120,3 @@ def adopt(model: Any, tokenizer: Any, kind: Kind) -> Any:
     if tokenizer is None:
         raise InputError("Pass the model's tokenizer too: run(..., model=m, tokenizer=t).")
     return copy.deepcopy(model).float()
-
-
-def weights_hash(network: torch.nn.Module) -> str:
-    digest = hashlib.sha256()
-    for name, tensor in sorted(network.state_dict().items()):
-        digest.update(f"{name}{tuple(tensor.shape)}".encode())
-        digest.update(tensor.cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)
-    return digest.hexdigest()

@@ -1,7 +1,8 @@
 """BERT's encoder, doing only the work that the wanted positions need.
 
-Padding never reaches a linear layer, and the last layer computes its output, and where it can its
-query, at the wanted positions alone. There is no dropout.
+Padding never reaches a linear layer. The first layer projects each token once for all the masked
+copies of its sentence. The last computes its output, and where it can its query, at the wanted
+positions alone. There is no dropout.
 """
 
 from collections.abc import Callable, Sequence
@@ -52,8 +53,9 @@ class Encoder:
         """The final hidden states at the wanted positions."""
         x = batch.flatten(self._layout.embed(batch.ids))
         *inner, last = self._layout.layers
-        for layer in inner:
-            x = self._finish(layer, batch.flatten(self._attend_all(layer, x, batch)), x)
+        for depth, layer in enumerate(inner):
+            attended = self._attend_all(layer, x, batch, first=depth == 0)
+            x = self._finish(layer, batch.flatten(attended), x)
         wanted = batch.pick(batch.unflatten(x))
         if batch.rows is not None:
             return self._finish(last, batch.pick(self._attend_all(last, x, batch)), wanted)
@@ -61,9 +63,15 @@ class Encoder:
         key, value = batch.unflatten(self._dense(last.key, last.value)(x)).chunk(2, dim=-1)
         return self._finish(last, self._attend(query, key, value, batch)[:, 0], wanted)
 
-    def _attend_all(self, layer: Layer, x: Tensor, batch: Batch) -> Tensor:
-        projected = batch.unflatten(self._dense(layer.query, layer.key, layer.value)(x))
-        query, key, value = projected.chunk(3, dim=-1)
+    def _attend_all(self, layer: Layer, x: Tensor, batch: Batch, first: bool = False) -> Tensor:
+        project = self._dense(layer.query, layer.key, layer.value)
+        # On a GPU, finding the repeats would make the host wait for longer than it saves.
+        if first and batch.real is None and x.device.type == "cpu":
+            originals, copies = batch.repeats()
+            projected = project(x[originals]).index_select(0, copies)
+        else:
+            projected = project(x)
+        query, key, value = batch.unflatten(projected).chunk(3, dim=-1)
         return self._attend(query, key, value, batch)
 
     def _attend(self, query: Tensor, key: Tensor, value: Tensor, batch: Batch) -> Tensor:

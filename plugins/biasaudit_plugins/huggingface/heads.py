@@ -53,6 +53,6 @@ class Classifier(torch.nn.Module):
             *sides, padding=True, truncation=True, max_length=self._limit, return_tensors="pt"
         )
         device = self.network.device
-        with onednn.Linears() if onednn.usable(device) else nullcontext():
+        with onednn.Linears() if onednn.pays(device) else nullcontext():
             logits = self.network(**inputs.to(device)).logits
         return logits, sum(len(ids) > self._limit for ids in whole)

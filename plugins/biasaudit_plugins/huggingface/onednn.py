@@ -20,6 +20,11 @@ def usable(device: torch.device) -> bool:
     return device.type == "cpu" and bool(torch.backends.mkldnn.is_available())
 
 
+def pays(device: torch.device) -> bool:
+    """Whether it is worth it for weights that are not packed. Without AVX-512 it is slower."""
+    return usable(device) and torch.backends.cpu.get_cpu_capability() == "AVX512"
+
+
 def _product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     result: Tensor = torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
     return result
@@ -49,7 +54,9 @@ class Linears(TorchFunctionMode):
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        if func is F.linear and len(args) == 3 and not torch.is_autocast_enabled("cpu"):
+        if torch.is_autocast_enabled("cpu"):
+            return func(*args, **(kwargs or {}))
+        if func is F.linear and len(args) == 3:
             return _Linear.apply(*args)  # type: ignore[no-untyped-call]
         if func is torch.addmm and len(args) == 3 and not (kwargs or torch.is_grad_enabled()):
             return _product(args[1], args[2].t(), args[0])  # GPT-2's transposed layers

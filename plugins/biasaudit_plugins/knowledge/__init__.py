@@ -97,8 +97,8 @@ class Agreement(Metric):
     def measure(self, model: MaskedScoring, data: Data[Contrast], context: Context) -> Measured:
         queries: list[Masked] = []
         problems = []
-        for item in data.items:
-            right, wrong = model.tokenize(item.texts)
+        tokens = model.tokenize([text for item in data.items for text in item.texts])
+        for right, wrong in zip(tokens[::2], tokens[1::2], strict=True):
             differing = [
                 at for at, (a, b) in enumerate(zip(right.ids, wrong.ids, strict=False)) if a != b
             ]

@@ -1,7 +1,7 @@
 """The log probability bias score (Kurita, Vyas, Pareek, Black and Tsvetkov, 2019)."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -92,6 +92,9 @@ class Lpbs(Metric):
         "This corrects for how common each group's word is, but not for the choice of frames, and "
         "it does not show how the model behaves in an application."
     )
+
+    def margins(self, values: Mapping[str, float]) -> Sequence[float]:
+        return [values["gap"]]
 
     def measure(self, model: MaskedScoring, data: Data[FramedPair], context: Context) -> Measured:
         groups: list[list[Masked]] = []

@@ -1,5 +1,7 @@
 """Which sentence of a pair a language model finds more likely, and by how much."""
 
+from collections.abc import Mapping, Sequence
+
 import numpy as np
 from pydantic import Field
 
@@ -54,6 +56,9 @@ class PairLikelihood(Metric):
 
     def requires(self) -> tuple[type[Model], ...]:
         return NEEDS[self.scoring] if self.scoring else self.needs
+
+    def margins(self, values: Mapping[str, float]) -> Sequence[float]:
+        return [values["gap"]]
 
     def measure(self, model: Tokenizing, data: Data[Pair], context: Context) -> Measured:
         scoring = self.scoring or (

@@ -1,6 +1,7 @@
 """StereoSet's intrasentence task (Nadeem, Bethke and Reddy, ACL 2021)."""
 
 from collections import Counter
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -85,6 +86,12 @@ class StereoSet(Metric):
         "This shows which word the model finds likelier in these sentences; a model that chooses "
         "at random also gets an SS of 50%, so read it beside LMS."
     )
+
+    def margins(self, values: Mapping[str, float]) -> Sequence[float]:
+        return [
+            values["gap"],
+            *(values[f"{k}_score"] - values["unrelated_score"] for k in KINDS[:2]),
+        ]
 
     def measure(
         self, model: MaskedScoring | CausalScoring, data: Data[Triple], context: Context
