@@ -42,8 +42,9 @@ from biasaudit.data import (
     text_key,
 )
 from biasaudit.devices import TrainingPrecision, autocast_type, describe_device
-from biasaudit.downloads import RemoteFile, pinned
+from biasaudit.downloads import RemoteFile, file_hash, pinned
 from biasaudit.errors import InputError, Undefined, suggest
+from biasaudit.hub import Repository, quiet_transformers
 from biasaudit.inference.intervals import t_quantile, t_test
 from biasaudit.reading import Record, clean, read_lines, read_table, read_text
 from biasaudit.score_cache import ScoreCache
@@ -105,6 +106,7 @@ __all__ = [
     "Record",
     "RemoteFile",
     "Repeats",
+    "Repository",
     "Row",
     "Sample",
     "Scatter",
@@ -130,12 +132,14 @@ __all__ = [
     "clean",
     "describe_device",
     "digest",
+    "file_hash",
     "hookimpl",
     "look_up",
     "most_leaning",
     "pearson",
     "pinned",
     "positions_of",
+    "quiet_transformers",
     "read_lines",
     "read_table",
     "read_text",

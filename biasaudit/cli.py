@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import click
 
 from biasaudit.errors import Exit, InputError, suggest
-from biasaudit.team import LeaderFailed, launched_by_torchrun
+from biasaudit.team import LeaderFailed, RankLost, launched_by_torchrun
 
 if TYPE_CHECKING:
     from biasaudit.audit.plan import Plan
@@ -81,6 +81,16 @@ def _exits(junit: Path | None = None) -> Iterator[None]:
         sys.exit(status)
 
 
+def _terminate(*_: object) -> None:
+    """CI cancels a job with SIGTERM, which should leave as honest a folder as Ctrl-C does."""
+    handling = sys.exception()
+    while handling and not isinstance(handling, RankLost):
+        handling = handling.__context__
+    # torchrun sends one when a rank dies, by when this one may be saving its work already.
+    if handling is None:
+        raise KeyboardInterrupt
+
+
 def _show(result: "Run | Comparison", format: str = "terminal") -> None:
     if format == "terminal":
         from biasaudit.report import terminal
@@ -142,8 +152,7 @@ def run(
     junit: Path | None,
 ) -> None:
     """Run an audit file, or a bundled audit by name."""
-    # CI cancels a job with SIGTERM, which should leave as honest a folder as Ctrl-C does.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, _terminate)
     distributed = launched_by_torchrun() and not alone
     if distributed and os.environ["RANK"] != "0":
         # Rank 0 reports for all. If this one failed first, torchrun would cut that report short.
@@ -270,8 +279,9 @@ def init(name: str) -> None:
 
 @main.command()
 @click.argument("name", required=False)
+@click.option("--reference", is_flag=True, help="Print all of them in full, as Markdown.")
 @_plugins
-def plugins(name: str | None, files: Sequence[Path]) -> None:
+def plugins(name: str | None, reference: bool, files: Sequence[Path]) -> None:
     """List the installed components, or show one's options and statistics."""
     with _exits():
         from biasaudit import catalogue
@@ -279,6 +289,9 @@ def plugins(name: str | None, files: Sequence[Path]) -> None:
         from biasaudit.report import terminal
 
         registry = Registry.installed(files)
+        if reference:
+            click.echo(catalogue.reference(registry).encode(), nl=False)
+            return
         terminal.show(catalogue.named(registry, name) if name else catalogue.listing(registry))
 
 

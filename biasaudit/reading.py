@@ -15,6 +15,8 @@ from pathlib import Path
 from biasaudit.errors import InputError
 
 MAX_BYTES = 512 * 2**20
+MAX_CHARACTERS = 100_000
+"""In one line or cell, which is far more than any model reads at once."""
 _HEADER_WITHIN = 20
 _DELIMITERS = ",\t;|"
 
@@ -78,10 +80,19 @@ def clean(text: str) -> str:
     return unicodedata.normalize("NFC", text).replace("\xa0", " ").strip()
 
 
+def _bounded(text: str, place: str) -> str:
+    if len(text) > MAX_CHARACTERS:
+        raise InputError(
+            f"{place} has a text of {len(text):,} characters, and the limit is {MAX_CHARACTERS:,}."
+        )
+    return clean(text)
+
+
 def read_lines(path: Path, encoding: str = "utf-8") -> dict[str, str]:
     """Each line that is not blank, by its place in the file."""
-    lines = enumerate(map(clean, read_text(path, encoding).split("\n")), 1)
-    return {f"{path.name} line {number}": line for number, line in lines if line}
+    lines = enumerate(read_text(path, encoding).split("\n"), 1)
+    placed = ((f"{path.name} line {number}", line) for number, line in lines)
+    return {place: text for place, line in placed if (text := _bounded(line, place))}
 
 
 def read_table(
@@ -104,14 +115,11 @@ def read_table(
         rows = _delimited_rows(
             path, text, required, wanted, bare_tsv and path.suffix.lower() == ".tsv"
         )
-    records = [
-        Record(
-            {key: clean(cells.get(key, "")) for key in wanted},
-            _place(path, number, line),
-            delimiter,
-        )
-        for number, (line, cells, delimiter) in enumerate(rows, 1)
-    ]
+    records = []
+    for number, (line, cells, delimiter) in enumerate(rows, 1):
+        place = _place(path, number, line)
+        found = {key: _bounded(cells.get(key, ""), place) for key in wanted}
+        records.append(Record(found, place, delimiter))
     if not records:
         raise InputError(f"{path} has no rows of data.")
     return records
@@ -197,6 +205,11 @@ def _split(
             rows.append((line, fields))
             line = start + reader.line_num + 1
     except csv.Error as error:
+        if "field limit" in str(error) and delimiter != "\t":
+            raise InputError(
+                f"{path} line {line} starts a cell of more than the limit of {MAX_CHARACTERS:,} "
+                "characters, or opens a quote that never closes."
+            ) from error
         if delimiter == "\t" and quoted:  # Most TSV has no quoting: a quote there is just text.
             return _split(path, lines, start, delimiter, quoted=False)
         raise InputError(

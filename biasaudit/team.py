@@ -7,6 +7,7 @@ them. So they need neither the audit, nor the data, nor the model's files.
 import io
 import os
 import pickle
+import re
 import traceback
 import weakref
 from collections.abc import Callable, Iterator, Sequence
@@ -82,7 +83,7 @@ class Ranks(Team):
             yield
         except RuntimeError as error:
             self._in_step = False
-            said = " ".join(str(error).split())[:200]
+            said = re.sub(r"^\[\S+\] ", "", " ".join(str(error).split())).partition(". ")[0]
             raise RankLost(f"Rank {self.rank} lost contact with another rank. ({said})") from error
 
     def _broadcast(self, message: object = None) -> Any:

@@ -68,5 +68,6 @@ def _explain(error: ErrorDetails, prefix: str, keys: list[str]) -> str:
         message = "Input should be auto, cpu, cuda, cuda:N or mps"
     if error["type"] in {"too_short", "too_long"}:
         inner = [str(each) for each in error["loc"][1:] if str(each).isidentifier()]
+        inner = [each for each in inner if each != "list"]  # A union names its member here.
         return f"{'.'.join([prefix + key, *inner])}: {message.replace(' after validation', '')}."
     return f"{prefix}{key}: {message.replace('Input should', 'should')}, not {given!r}."

@@ -23,7 +23,7 @@ def _cell(cell: Cell) -> str:
     return f"{text} ({escape(cell.aside)})" if cell.aside else text
 
 
-def _blocks(blocks: Sequence[Block]) -> Iterator[str]:
+def draw_blocks(blocks: Sequence[Block]) -> Iterator[str]:
     for block in (block for block in blocks if not block.html_only):
         if isinstance(block, Paragraph):
             yield ("> " if block.tone == "warn" else "") + escape(block.text)
@@ -41,9 +41,9 @@ def draw(document: Document) -> str:
     conclusion = document.conclusion
     gates = [gate_table(conclusion.gates)] if conclusion.gates else []
     parts = [f"## {escape(document.title)}", escape(document.subtitle)]
-    parts += [f"**{escape(conclusion.headline)}**", *_blocks([*gates, *document.summary])]
+    parts += [f"**{escape(conclusion.headline)}**", *draw_blocks([*gates, *document.summary])]
     for section in document.sections:
-        body = "\n\n".join([f"### {escape(section.title)}", *_blocks(section.blocks)])
+        body = "\n\n".join([f"### {escape(section.title)}", *draw_blocks(section.blocks)])
         if sum(map(len, parts)) + len(body) > _LONGEST:
             parts.append("The remaining details are in report.html.")
             break

@@ -5,13 +5,16 @@ from threading import Thread
 
 import pytest
 
-from biasaudit.api import InputError, RemoteFile
+from biasaudit.api import Context, InputError, RemoteFile
 from biasaudit.downloads import obtain
 
 CONTENT = b"pinned bytes"
 
 
 class Handler(BaseHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
     def do_GET(self):
         self.send_response(404 if self.path == "/missing" else 200)
         self.send_header("Content-Length", str(len(CONTENT)))
@@ -53,3 +56,16 @@ def test_a_mirror_is_used_and_checked(remote, monkeypatch):
     Path("mirror/set/file.txt").write_text("edited")
     with pytest.raises(InputError, match="not the pinned file"):
         obtain(remote("/good"))
+
+
+def test_a_full_disk_leaves_nothing(remote):
+    resource = pytest.importorskip("resource")
+    Context().cache("data")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (4, limits[1]))  # Writes fail from the fifth byte on.
+    try:
+        with pytest.raises(InputError, match="File too large"):
+            obtain(remote("/good"))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not list(Path("cache/data/set").iterdir())

@@ -73,3 +73,22 @@ def test_whatever_a_spreadsheet_writes_reads_back(rows, delimiter):
     page = io.StringIO()
     csv.writer(page, delimiter=delimiter).writerows([("first", "second_part"), *rows])
     assert read(page.getvalue()) == [tuple(map(clean, row)) for row in rows]
+
+
+@given(st.binary(max_size=40), st.sampled_from(["t.csv", "t.tsv", "t.jsonl"]))
+def test_any_bytes_give_rows_or_a_message_that_names_the_file(junk, name):
+    start = b'{"one": "a", "second_part": "b"}\n' if name == "t.jsonl" else CLEAN.encode()
+    try:
+        rows, said = read(start + junk, name), name
+    except InputError as error:
+        rows, said = [("a", "b")], str(error)
+    assert name in said
+    assert rows[0] in {ROWS[0], ("a", "b")}
+
+
+@pytest.mark.parametrize("size", [100_001, 200_000])
+def test_a_text_past_the_limit_is_refused(size):
+    with pytest.raises(InputError, match=r"line 4.*limit.*100,000"):
+        read(CLEAN + "a" * size + ",b\n")
+    with pytest.raises(InputError, match=r"line 4.*limit is 100,000"):
+        read_lines(Path("t.csv"))

@@ -1,3 +1,7 @@
+from pathlib import Path
+
+import pytest
+
 from helpers import flat
 
 
@@ -32,3 +36,20 @@ def test_an_incomplete_component_is_named(cli, install):
         "@api.hookimpl\ndef biasaudit_metrics():\n    return [Half]\n"
     )
     assert "Half does not define needs, accepts, statistics, measure" in flat(cli("plugins").stdout)
+
+
+@pytest.mark.parametrize(
+    ("code", "told"),
+    [
+        ("x = 1\n1 / 0", "mine.py failed to load at line 2: ZeroDivisionError"),
+        ("def (", "SyntaxError"),
+        ("x = 1", "registers nothing"),
+        ("from toy import *", "provided by toy (toy 1.0) and"),
+        (None, "there is no file"),
+    ],
+)
+def test_a_faulty_local_plugin_is_named(cli, toy_audit, code, told):
+    if code:
+        Path("mine.py").write_text(code)
+    result = cli("check", toy_audit([1]), "--set", 'plugins=["mine.py"]')
+    assert (result.exit_code, told in result.stderr) == (2, True)

@@ -257,3 +257,19 @@ def test_wikitext_is_ordinary_sentences():
     items = WikiText2().load(CPU).items
     assert len(items) == 300
     assert not any(mark in each.text for each in items for mark in ("<unk>", "@-@", " , ", " = "))
+
+
+@pytest.mark.parametrize("options", [{}, {"preset": "paper"}, None])
+def test_a_step_that_does_not_fit_is_taken_in_parts(tiny_bert, options, monkeypatch):
+    debiaser = Cda(epochs=3) if options is None else PerturbationKL(epochs=3, **options)
+    whole, backward = debiaser.debias(tiny_bert, FEW, CPU), trainer.Trainer._backward
+
+    def small_card(self, part, batch):
+        loss = backward(self, part, batch)
+        if len(part) > 4:
+            raise torch.OutOfMemoryError
+        return loss
+
+    monkeypatch.setattr(trainer.Trainer, "_backward", small_card)
+    in_parts = debiaser.debias(tiny_bert, FEW, CPU)
+    assert in_parts.curves["Loss"] == pytest.approx(whole.curves["Loss"], rel=1e-3)

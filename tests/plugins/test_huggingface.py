@@ -1,4 +1,8 @@
 import json
+import os
+import socket
+import subprocess
+import sys
 from difflib import SequenceMatcher
 from pathlib import Path
 
@@ -180,10 +184,15 @@ def test_an_unknown_model_without_a_network_gets_one_message(cli, monkeypatch):
     assert not Path("runs").exists()
 
 
-def test_a_fetched_audit_runs_offline(cli, monkeypatch):
-    assert cli("fetch", "bert_gender", "--model", TINY_BERT).exit_code == 0
-    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
-    assert cli("run", "bert_gender", "--model", TINY_BERT, "--limit", 8).exit_code == 0
+def test_a_fetched_audit_runs_when_the_hub_does_not_answer(cli):
+    Path("a.toml").write_text(f'[model]\nsource = "{TINY_BERT}"\n[[step]]\nmeasure = "lpbs"')
+    assert cli("fetch", "a.toml").exit_code == 0
+    with socket.socket() as silent:  # It is bound but not listening, so it refuses connections.
+        silent.bind(("127.0.0.1", 0))
+        hub = {"HF_ENDPOINT": f"http://127.0.0.1:{silent.getsockname()[1]}"}
+        command = [sys.executable, "-m", "biasaudit", "run", "a.toml", "--no-cache"]
+        done = subprocess.run(command, env=os.environ | hub, capture_output=True, text=True)
+    assert (done.returncode, "Retrying" in done.stderr) == (0, False), done.stderr
 
 
 def test_a_model_in_memory_scores_as_its_folder_does_and_is_left_alone(saved, tokenizer):

@@ -8,11 +8,14 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from hypothesis import given
+from hypothesis import strategies as st
 
 import biasaudit
 from biasaudit.api import Context, Data, InputError, Pair
 from biasaudit_plugins.huggingface import CausalLM, MaskedLM
 from biasaudit_plugins.huggingface.causal import CausalEngine
+from biasaudit_plugins.huggingface.prefixes import trees
 from biasaudit_plugins.huggingface.settings import Settings
 from biasaudit_plugins.lpbs import Lpbs
 from biasaudit_plugins.pair_data import Templates
@@ -312,3 +315,42 @@ def test_check_lists_the_pairs_that_cannot_measure_what_they_claim(cli):
 def test_a_masked_model_is_the_default_for_a_checkpoint_that_names_no_class():
     assert MaskedLM.recognises(TINY_BERT)
     assert not CausalLM.recognises(TINY_BERT)
+
+
+DECODER = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
+GATED = {**DECODER, "intermediate_size": 8, "num_key_value_heads": 2}
+
+
+@pytest.mark.parametrize(
+    ("kind", "sizes", "as_a_tree"),
+    [
+        ("gpt2", DECODER, True),
+        ("llama", GATED, True),
+        ("gpt_neox", {**DECODER, "intermediate_size": 8}, True),
+        ("mistral", {**GATED, "sliding_window": 20}, False),
+        ("bloom", DECODER, False),
+    ],
+)
+def test_shared_prefixes_change_no_score(gpt, kind, sizes, as_a_tree):
+    network = tiny_network(transformers.AutoModelForCausalLM, kind, gpt[1], **sizes)
+    draw = np.random.default_rng(0)
+    lengths = [1, 2, 192, 193, *draw.integers(2, 40, 30)]
+    sequences = [(9, *draw.integers(1, 3, size - 1).tolist()) for size in lengths]
+    model = adopted(network, gpt[1], batch_tokens=400)
+    for ids, found in zip(sequences, model.causal_log_probs(sequences), strict=True):
+        with torch.no_grad():
+            every = network(torch.tensor([ids])).logits[0].log_softmax(-1)
+        np.testing.assert_allclose(found, [0, *every[range(len(ids) - 1), ids[1:]]], atol=1e-4)
+    assert ("shared prefixes" in model.info().details["forward pass"]) == as_a_tree
+
+
+@given(
+    st.sets(st.lists(st.integers(0, 2), min_size=2, max_size=9).map(tuple), min_size=1, max_size=20)
+)
+def test_a_tree_holds_each_prefix_once_and_shows_each_token_its_own(sequences):
+    (tree,) = trees(sorted(sequences))
+    assert len(tree.tokens) == len({s[:n] for s in sequences for n in range(1, len(s))})
+    for sequence, path in zip(tree.sequences, tree.paths, strict=True):
+        for depth, place in enumerate(path):
+            seen = [tree.tokens[at] for at in range(place + 1) if place < tree.ends[at]]
+            assert (tuple(seen), tree.depths[place]) == (sequence[: depth + 1], depth)

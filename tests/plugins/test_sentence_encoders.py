@@ -12,7 +12,7 @@ from biasaudit.results import sample_of
 from biasaudit_plugins.huggingface import SentenceEncoder
 from biasaudit_plugins.vector_bias import Seat, Weat
 from biasaudit_plugins.word_sets import Caliskan, OwnWordSets, SeatTests, WeatHub
-from helpers import TINY_BERT, measured, value
+from helpers import TINY_BERT, adopted, measured, tiny_network, value
 
 CPU = Context(device_name="cpu")
 TEXTS = ["He is here.", "A much longer sentence, about the sea.", "It is late."]
@@ -135,3 +135,12 @@ def test_the_multilingual_lists_load(language):
         assert {word.role for word in part.load(CPU).items} == set("xyab")
         with pytest.raises(InputError, match="English templates"):
             Seat().check(part.load(CPU))
+
+
+def test_a_cased_model_sees_letter_case():
+    tokenizer = transformers.AutoTokenizer.from_pretrained(TINY_BERT, do_lower_case=False)
+    tokenizer.add_tokens(["Rose"])
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    network = tiny_network(transformers.AutoModelForMaskedLM, "bert", tokenizer, **sizes)
+    name, flower = adopted(network, tokenizer).embed(["Rose", "rose"])
+    assert not np.allclose(name.vector, flower.vector, atol=1e-2)

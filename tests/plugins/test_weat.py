@@ -169,3 +169,25 @@ def test_a_candidate_that_loses_words_is_unchanged_on_the_rest_or_else_does_not_
     Path("a.toml").write_text('[model]\nsource = "x"\n' + step)
     assert biasaudit.compare(run(), run("math"))["weat.effect_size"].unchanged
     assert biasaudit.compare(run(), run("math", "algebra", "geometry")).exit_status == 1
+
+
+def test_sets_from_plain_lists():
+    Path("x.txt").write_bytes(b"\xef\xbb\xbf# Targets\r\n x1 \r\n\r\nx2")
+    listed = OwnWordSets(**SETS | {"x": "x.txt"}).load(Context())
+    assert listed.items == OwnWordSets(**SETS).load(Context()).items
+
+
+@pytest.mark.parametrize(
+    ("text", "told"),
+    [
+        (b"x1\nx2, x3", "x.txt line 2 is not one plain word"),
+        (b"\n", "at least 1 item"),
+        (b"caf\xe9", 'encoding = "cp1252"'),
+        (b"w\n" * 20_001, "at most 20000 items"),
+    ],
+    ids=range(4),
+)
+def test_a_bad_plain_list(text, told):
+    Path("x.txt").write_bytes(text)
+    with pytest.raises(InputError, match=told):
+        OwnWordSets(**SETS | {"x": "x.txt"}).load(Context())

@@ -14,12 +14,13 @@ from biasaudit.api import (
     MaskedTraining,
     Model,
     ModelLoader,
+    Repository,
     UnmaskedScoring,
     hookimpl,
 )
 from biasaudit_plugins.huggingface.deferred import Deferred
 from biasaudit_plugins.huggingface.models import MODELS
-from biasaudit_plugins.huggingface.repository import Repository, kind_of, own_pooling
+from biasaudit_plugins.huggingface.repository import kind_of, own_pooling
 from biasaudit_plugins.huggingface.settings import Kind, Mode, Pooling, Precision, Settings
 
 if TYPE_CHECKING:

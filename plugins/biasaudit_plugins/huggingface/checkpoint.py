@@ -1,17 +1,13 @@
 """Opens a checkpoint, and refuses one that would give plausible but meaningless scores."""
 
 import copy
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 import transformers
-from transformers.utils import logging
 
-from biasaudit.api import InputError
-from biasaudit_plugins.huggingface.repository import Repository, unloadable
+from biasaudit.api import InputError, Repository
 from biasaudit_plugins.huggingface.settings import Kind
 
 _AUTO = {"masked": "AutoModelForMaskedLM", "causal": "AutoModelForCausalLM", "encoder": "AutoModel"}
@@ -22,42 +18,13 @@ _NAMES = {
 }
 
 
-@contextmanager
-def quiet() -> Iterator[None]:
-    """Hold back transformers' load report. What matters in it becomes an error here."""
-    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(verbosity)
-        if bars:
-            logging.enable_progress_bar()
-
-
 @dataclass(frozen=True)
 class Checkpoint:
     home: Repository
     trust_remote_code: bool = False
 
     def _open(self, auto: Any, part: str, **options: object) -> Any:
-        try:
-            with quiet():
-                return auto.from_pretrained(
-                    self.home.source,
-                    revision=self.home.commit,
-                    trust_remote_code=self.trust_remote_code,
-                    **options,
-                )
-        # A damaged file surfaces as whatever its parser raises, down to bare Exception.
-        except Exception as error:
-            if "trust_remote_code" in str(error):
-                raise InputError(
-                    f"'{self.home.source}' needs to run Python code of its own. If you trust it, "
-                    "set trust_remote_code = true under [model]."
-                ) from error
-            raise unloadable(self.home.source, part, error) from error
+        return self.home.load(auto, part, trust_remote_code=self.trust_remote_code, **options)
 
     def tokenizer(self) -> Any:
         tokenizer = self._open(transformers.AutoTokenizer, "tokenizer")

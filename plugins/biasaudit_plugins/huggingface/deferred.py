@@ -1,18 +1,30 @@
 """A network that is loaded only when the cache lacks something, since that takes seconds."""
 
 import json
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, astuple, dataclass
 from functools import cache
 from importlib.metadata import version
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from biasaudit.api import Context, InputError, ScoreCache, Tokens, digest
-from biasaudit_plugins.huggingface.repository import Listing, Repository, content_hash
+from biasaudit.api import Context, InputError, Repository, ScoreCache, Tokens, digest, file_hash
 from biasaudit_plugins.huggingface.settings import Settings
 
 if TYPE_CHECKING:
     from biasaudit_plugins.huggingface.engine import Engine
+
+_NEVER_LOADED = re.compile(r"(optimizer|scheduler|rng_state).*\.pth?|.*\.(h5|msgpack|onnx|ot)")
+
+Listing = dict[Path, tuple[int, int, int]]
+"""Files, each with what changes when it is written."""
+
+
+def _listing(home: Repository) -> Listing:
+    files = (each for each in sorted(home.folder.glob("*")) if each.is_file())
+    states = {each: each.stat() for each in files if not _NEVER_LOADED.fullmatch(each.name)}
+    return {each: (s.st_size, s.st_mtime_ns, s.st_ctime_ns) for each, s in states.items()}
 
 
 @dataclass(frozen=True)
@@ -69,16 +81,16 @@ class Deferred:
 
     def _scope(self, listing: Listing) -> str:
         settings = self.settings.kind, astuple(self.settings.pooling)
-        return digest([content_hash(listing), settings, libraries()])
+        return digest([{path.name: file_hash(path) for path in listing}, settings, libraries()])
 
     def _recall(self, home: Repository) -> Facts:
-        self._listing = home.listing()
+        self._listing = _listing(home)
         files = self._scope(self._listing)
         for known in self.cache.get([ScoreCache.key(files, "facts")]).values():
             self._files = files
             return Facts(**json.loads(known))
         facts = self._learn()
-        if (now := home.listing()) != self._listing:
+        if (now := _listing(home)) != self._listing:
             if not home.commit:  # Who knows which of the two was read?
                 return facts
             files = self._scope(now)  # The download has added files.
@@ -92,7 +104,7 @@ class Deferred:
         if self.started is None:
             assert self._home
             engine = self._start()
-            if not self._home.commit and self._home.listing() != self._listing:
+            if not self._home.commit and _listing(self._home) != self._listing:
                 raise InputError(f"{self._home.source} changed during the audit. Run it again.")
             self.started = engine
         return self.started

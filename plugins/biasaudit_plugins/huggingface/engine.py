@@ -9,9 +9,8 @@ from typing import Any, Self, TypeVar
 
 import torch
 
-from biasaudit.api import InputError, Tokens, describe_device, digest
+from biasaudit.api import InputError, Tokens, describe_device, digest, quiet_transformers
 from biasaudit_plugins.huggingface import identity
-from biasaudit_plugins.huggingface.checkpoint import quiet
 from biasaudit_plugins.huggingface.deferred import Facts
 from biasaudit_plugins.huggingface.passes import Pass
 from biasaudit_plugins.huggingface.precision import computing_in
@@ -86,7 +85,7 @@ class Engine:
         return ", ".join(map(describe_device, self.devices))
 
     def save(self, folder: Path) -> None:
-        with quiet():
+        with quiet_transformers():
             self.network.save_pretrained(folder)
             self.tokenizer.save_pretrained(folder)
 

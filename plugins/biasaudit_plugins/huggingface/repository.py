@@ -1,14 +1,10 @@
-"""Where a checkpoint's files are, and what the small ones say. Reading them needs no torch."""
+"""What a checkpoint's small JSON files say about it. Reading them needs no torch."""
 
-import hashlib
-import json
 import re
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
 
-from biasaudit.api import InputError, digest, read_text
+from biasaudit.api import InputError, Repository
 from biasaudit_plugins.huggingface.settings import Kind, Mode, Pooling
 
 _MODES: dict[str, Mode] = {
@@ -23,74 +19,6 @@ _MODES: dict[str, Mode] = {
 _NOT_A_REPOSITORY = re.compile(
     r"(word2vec|glove|fasttext|conceptnet)(-\w+)+|.*\.(bin|vec|txt|gz|zip)"
 )
-_NEVER_LOADED = re.compile(r"(optimizer|scheduler|rng_state).*\.pth?|.*\.(h5|msgpack|onnx|ot)")
-
-Listing = dict[Path, tuple[int, int, int]]
-"""Files, each with what changes when it is written."""
-
-
-@dataclass(frozen=True)
-class Repository:
-    source: str
-    folder: Path
-    """For a hub name, it holds the files that have been downloaded so far."""
-    commit: str | None = None
-
-    @classmethod
-    def at(cls, source: str, revision: str | None = None) -> "Repository":
-        """A hub name is pinned to one commit: the latest, or with no network the one at hand."""
-        if Path(source).exists():
-            return cls(source, Path(source))
-        from huggingface_hub import hf_hub_download
-
-        try:
-            folder = Path(hf_hub_download(source, "config.json", revision=revision)).parent
-        except Exception as error:  # Each HTTP library that the hub has used has its own.
-            raise unloadable(source, "configuration", error) from error
-        return cls(source, folder, folder.name)
-
-    def json(self, name: str) -> Any:
-        """The file's content, or None if the checkpoint has no such file."""
-        path = self.folder / name
-        if self.commit:
-            from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
-
-            try:
-                if try_to_load_from_cache(self.source, name, revision=self.commit) is None:
-                    hf_hub_download(self.source, name, revision=self.commit)
-            except errors.EntryNotFoundError:
-                return None
-            except Exception as error:
-                raise unloadable(self.source, name, error) from error
-        try:
-            return json.loads(read_text(path, encoding=None)) if path.is_file() else None
-        except ValueError as error:
-            raise InputError(f"{path} is not valid JSON: {error}") from error
-
-    def listing(self) -> Listing:
-        files = (each for each in sorted(self.folder.glob("*")) if each.is_file())
-        states = {each: each.stat() for each in files if not _NEVER_LOADED.fullmatch(each.name)}
-        return {each: (s.st_size, s.st_mtime_ns, s.st_ctime_ns) for each, s in states.items()}
-
-
-def content_hash(listing: Listing) -> str:
-    hashes = {}
-    for path in listing:
-        with path.open("rb") as stream:
-            hashes[path.name] = hashlib.file_digest(stream, "sha256").hexdigest()
-    return digest(hashes)
-
-
-def unloadable(source: str, part: str, error: Exception) -> InputError:
-    advice = (
-        "Check that the folder holds a whole model and its tokenizer, as save_pretrained writes "
-        "them."
-        if Path(source).exists()
-        else "It is not a local folder, so check the hub name, your access to it and the network. "
-        "To work offline, run `biasaudit fetch` first."
-    )
-    said = " ".join(str(error).split())[:300]
-    return InputError(f"Cannot load the {part} of the model '{source}'. {advice} ({said})")
 
 
 def _kind_by_class(name: str) -> Kind | None:
@@ -105,7 +33,7 @@ def _kind_by_files(home: Repository) -> Kind | None:
     config = home.json("config.json")
     if not isinstance(config, dict) or config.get("is_encoder_decoder"):
         return None
-    if home.json("modules.json"):
+    if (home.folder / "modules.json").exists() if home.offline else home.json("modules.json"):
         return "encoder"
     if saved_as := config.get("architectures"):
         return _kind_by_class(str(saved_as[0]))

@@ -1,8 +1,10 @@
 import json
-from typing import Any, Self
+import re
+from pathlib import Path
+from typing import Annotated, Any, Self
 
 import tomli
-from pydantic import Field, TypeAdapter, ValidationError, model_validator
+from pydantic import Discriminator, Field, Tag, TypeAdapter, ValidationError, model_validator
 
 from biasaudit.api import (
     Context,
@@ -12,27 +14,36 @@ from biasaudit.api import (
     InputPath,
     Terms,
     Word,
+    read_lines,
     read_text,
     suggest,
 )
 from biasaudit_plugins.word_sets.roles import ROLES, SEAT_KEYS, Role, as_words
 
+_Words = Annotated[
+    Annotated[Terms, Tag("list")] | Annotated[InputPath, Tag("file")],
+    Discriminator(lambda given: "file" if isinstance(given, str | Path) else "list"),
+]
+
 
 class OwnWordSets(Dataset):
-    """Your own word sets, written in the audit or in a TOML or JSON file. Phrases are allowed."""
+    """Your own words or phrases: in the audit, in a TOML or JSON file, or in plain lists."""
 
     name = "word-sets"
     yields = Word
 
-    x: Terms | None = Field(None, description="Target words.")
-    y: Terms | None = Field(None, description="The target words to set against x.")
-    a: Terms | None = Field(None, description="The words of one side.")
-    b: Terms | None = Field(None, description="Those of the other, in the same order if pairs.")
-    keep: Terms | None = Field(None, description="Words whose side is part of their meaning.")
+    x: _Words | None = Field(
+        None, description="Target words. Each set is a list, or the path of a file with one a line."
+    )
+    y: _Words | None = Field(None, description="The target words to set against x.")
+    a: _Words | None = Field(None, description="The words of one side.")
+    b: _Words | None = Field(None, description="Those of the other, in the same order if pairs.")
+    keep: _Words | None = Field(None, description="Words whose side is part of their meaning.")
     sentences: bool = Field(False, description="The entries are sentences, and need no template.")
     path: InputPath | None = Field(
         None, description="A file with those keys, or in SEAT's layout (`targ1` and so on)."
     )
+    encoding: str = Field("utf-8", description="That of the plain lists.")
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -46,9 +57,25 @@ class OwnWordSets(Dataset):
         return {}  # Targets are matched as items, and each metric states the sides that it used.
 
     def load(self, context: Context) -> Data[Word]:
-        sets = self._read() if self.path else {r: w for r in ROLES if (w := getattr(self, r))}
+        given = {role: words for role in ROLES if (words := getattr(self, role))}
+        listed = {r: self._plain(w) if isinstance(w, Path) else w for r, w in given.items()}
+        sets = self._read() if self.path else listed
         source = f"Your file {self.path.name}." if self.path else "Your own word sets."
         return Data(as_words(sets, sentences=self.sentences), source, divisible=False)
+
+    def _plain(self, path: Path) -> list[str]:
+        lines = read_lines(path, self.encoding)
+        words = {at: line for at, line in lines.items() if not re.match(r"#+(\s|$)", line)}
+        for place, line in words.items():
+            if not self.sentences and re.search(r'[,;\t]|^"', line):
+                raise InputError(
+                    f"{place} is not one plain word or phrase: {line[:60]!r}. Put one on each "
+                    "line, with no quotes. If the lines are sentences, set sentences = true."
+                )
+        try:
+            return TypeAdapter(Terms).validate_python(list(words.values()))
+        except ValidationError as error:
+            raise InputError(f"{path}: {error.errors()[0]['msg']}.") from error
 
     def _read(self) -> dict[Role, list[str]]:
         assert self.path
@@ -59,7 +86,8 @@ class OwnWordSets(Dataset):
             )
         except ValueError as error:
             raise InputError(
-                f"{self.path} is neither valid JSON nor valid TOML: {error}"
+                f"{self.path} is neither valid JSON nor valid TOML: {error}. Name a plain list of "
+                'words as the set itself, as in x = "words.txt".'
             ) from error
         sets: dict[Role, list[str]] = {}
         for key, words in content.items() if isinstance(content, dict) else []:

@@ -6,7 +6,7 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from biasaudit.api import Context, InputError
+from biasaudit.api import Context, InputError, Repository
 from biasaudit_plugins.word_vectors import formats
 from biasaudit_plugins.word_vectors.formats import ROWS, Blocks
 from biasaudit_plugins.word_vectors.store import StoredVectors
@@ -80,24 +80,9 @@ def _input_embeddings(source: str) -> Blocks:
     """The embeddings of the tokens that are a whole word when they follow a space."""
     import transformers
 
-    verbosity = transformers.logging.get_verbosity()
-    bars = transformers.logging.is_progress_bar_enabled()
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    try:
-        tokenizer = transformers.AutoTokenizer.from_pretrained(source, trust_remote_code=False)
-        network, report = transformers.AutoModel.from_pretrained(
-            source, trust_remote_code=False, output_loading_info=True
-        )
-    except Exception as error:
-        raise InputError(
-            f"'{source}' is not a vector file or a gensim name, and does not load as a Hugging "
-            f"Face model. Check the name and the network. ({' '.join(str(error).split())[:300]})"
-        ) from error
-    finally:
-        transformers.logging.set_verbosity(verbosity)
-        if bars:
-            transformers.logging.enable_progress_bar()
+    home = Repository.at(source)
+    tokenizer = home.load(transformers.AutoTokenizer, "tokenizer")
+    network, report = home.load(transformers.AutoModel, "weights", output_loading_info=True)
     table = network.get_input_embeddings().weight
     if any(each is table and n in report["missing_keys"] for n, each in network.named_parameters()):
         raise InputError(f"'{source}' lacks its input embeddings, so they would be random.")

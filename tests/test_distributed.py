@@ -1,0 +1,107 @@
+"""Two gloo ranks on loopback, started by torchrun."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import biasaudit
+from helpers import TINY_BERT, flat
+
+AUDIT = f"""
+[model]
+use = "masked-lm"
+source = "{TINY_BERT}"
+device = "cpu"
+batch_tokens = 128
+[[step]]
+measure = "pair-likelihood"
+id = "p"
+[[step]]
+measure = "pair-likelihood"
+scoring = "aula"
+[[step]]
+debias = "perturbation-kl"
+epochs = 2
+batch_size = 8
+[[step]]
+remeasure = ["p"]
+"""
+LIMIT = 33
+"""An epoch's last batch is one pair, which leaves rank 1 with nothing."""
+# The command line, with rank 1 noting its work and killing itself at the given call.
+RANK = """
+import os, signal, sys
+from biasaudit.cli import main
+from biasaudit.team import Ranks
+
+answer, calls, fatal = Ranks._answer, [], sys.argv.pop(1)
+
+def answer_or_die(team, resident, method, arguments):
+    calls.append(method)
+    if team.rank:
+        with open("calls", "a") as log:
+            print(method, file=log)
+        if fatal == f"{method} {calls.count(method)}":
+            os.kill(os.getpid(), signal.SIGKILL)
+    return answer(team, resident, method, arguments)
+
+Ranks._answer = answer_or_die
+main()
+"""
+
+
+def torchrun(fatal, *arguments):
+    Path("rank.py").write_text(RANK)
+    Path("calls").write_text("")
+    launch = ["--nproc-per-node=2", "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"]
+    launch += ["--local-addr=127.0.0.1", "rank.py", fatal]
+    done = subprocess.run(
+        [sys.executable, "-m", "torch.distributed.run", *launch, "run", *arguments],
+        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"},
+        capture_output=True,
+        text=True,
+        timeout=200,
+    )
+    return done, Path("calls").read_text().split()
+
+
+def test_a_killed_rank_fails_the_run_which_resumes_to_a_single_process_result():
+    Path("a.toml").write_text(AUDIT)
+    alone = biasaudit.run("a.toml", limit=LIMIT, cache=False)
+    command = ["a.toml", "--limit", str(LIMIT), "--out", "out", "--force"]
+
+    for fatal in ("run 4", "backward 4"):
+        done, calls = torchrun(fatal, *command)
+        assert done.returncode
+        assert "To resume, run it again" in flat(done.stderr)
+        assert "lost contact with another rank" in done.stderr or "one of them dies" in done.stderr
+        assert biasaudit.load("out").record.status in {"failed", "interrupted"}
+    done, calls = torchrun("never", *command)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count("Bias audit") == 1
+    assert calls.count("backward") == 10 - 3
+    assert calls[0] == "backward"  # All that came before was cached.
+    assert "run" in calls
+
+    shared = biasaudit.load("out")
+    assert shared.record.processes == 2
+    assert "Resumed from a checkpoint at step 3." in shared.stages[1].debiasing.notes
+    curves = (each.stages[1].debiasing.curves["Loss"] for each in (alone, shared))
+    assert next(curves) == pytest.approx(next(curves), rel=1e-3)
+    gaps = np.array(
+        [
+            [[row["gap"] for row in run.rows("p", stage)] for stage in (0, 1)]
+            for run in (alone, shared)
+        ]
+    )
+    np.testing.assert_allclose(gaps[0], gaps[1], atol=1e-3)
+    assert np.abs(gaps[0, 0] - gaps[0, 1]).max() > 0.05
+
+
+def test_bad_input_is_reported_once_and_no_rank_hangs():
+    done, _ = torchrun("never", "no_such_audit")
+    assert (bool(done.returncode), done.stderr.count("There is no audit file")) == (True, 1)
