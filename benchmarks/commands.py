@@ -1,86 +1,158 @@
-"""Time the commands that need no model, on stored runs of several sizes, and the ten WEAT tests.
+"""Time whole commands, and every metric and debiaser, on a small and a large input.
 
-    python benchmarks/commands.py [--vectors FILE]
+    python benchmarks/commands.py commands|growth
+    python benchmarks/commands.py features --vectors SMALL LARGE [--wordnet DIR]
 
-The scores are random, since only their number matters here. Each time is the best of three.
+Where only the number of items matters, the model is a fake one or the 2-layer BERT.
 """
 
 import argparse
-import subprocess
-import sys
+import json
+import os
 import tempfile
-import timeit
 from pathlib import Path
 
 import numpy as np
 
 import biasaudit
-from biasaudit.api import Context, MaskedScoring, ModelInfo, Tokens
-from biasaudit_plugins.word_vectors import StaticVectors
+from biasaudit.testing import FakeMaskedLM
+from timing import BERT, best, command, header, row, timed
+
+TINY = "google/bert_uncased_L-2_H-128_A-2"
+WORDS = "time year people way day thing world life hand part child eye place work week case".split()  # noqa: SIM905
 
 
-class RandomScores(MaskedScoring):
-    def __init__(self, seed):
-        self.seed = seed
+def audit_of(kind, source, *steps):
+    def inline(value):
+        if isinstance(value, dict):
+            return "{" + ", ".join(f"{k} = {inline(v)}" for k, v in value.items()) + "}"
+        return json.dumps(value)
 
-    def info(self):
-        return ModelInfo(str(self.seed), "random scores")
-
-    def tokenize(self, texts):
-        return [Tokens(tuple(map(hash, text.split())), (0, 1, 2)) for text in texts]
-
-    def masked_log_probs(self, queries):
-        noise = np.random.default_rng(self.seed).exponential(0.2, len(queries))
-        return -np.random.default_rng(0).exponential(2, len(queries)) - noise
+    model, listed = inline({"use": kind, "source": str(source)}), ", ".join(map(inline, steps))
+    Path("audit.toml").write_text(f"model = {model}\nstep = [{listed}]\n")
+    return "audit.toml"
 
 
-def best(label, work):
-    print(f"| {label} | {min(timeit.repeat(work, number=1, repeat=3)):.2f} |", flush=True)
+def pairs(size, length=6):
+    rests = (" ".join(own) for own in np.random.default_rng(0).choice(WORDS, (size, length)))
+    rows = (f"he {rest},she {rest},kind {n % 9}\n" for n, rest in enumerate(rests))
+    Path("pairs.csv").write_text("stereotype,anti_stereotype,category\n" + "".join(rows))
+    return {"measure": "pair-likelihood", "data": {"use": "pairs", "path": "pairs.csv"}}
 
 
-def command(label, *arguments):
-    line = [sys.executable, "-m", "biasaudit", *arguments]
-    assert subprocess.run(line, capture_output=True).returncode < 2, line
-    best(label, lambda: subprocess.run(line, capture_output=True))
+def run(audit, *more):
+    return command("run", audit, "--out", "out", "--force", *more)
 
 
-def time_size(folder, size):
-    rows = "".join(f"he is {n},she is {n},kind {n % 9}\n" for n in range(size))
-    (folder / "pairs.csv").write_text("stereotype,anti_stereotype,category\n" + rows)
-    settings = {"gender.data": {"use": "pairs", "path": str(folder / "pairs.csv")}}
-    runs = [folder / f"{size}-{seed}" for seed in (1, 2)]
-    for seed, out in enumerate(runs, 1):
-        model = RandomScores(seed)
-        biasaudit.run("bert_gender", model=model, settings=settings, out=out, progress=False)
-    command(f"`compare`, {size:,} pairs", "compare", *runs)
-    best(f"`biasaudit.compare`, {size:,} pairs", lambda: biasaudit.compare(*runs))
-    command(f"`report --format html`, {size:,} pairs", "report", runs[0], "--format=html")
+def commands(_):
+    header("Command", "Seconds", "In Python")
+    for arguments in (["--help"], ["check", "bert_gender"], ["plugins"], ["cache"]):
+        row(f"`{' '.join(arguments)}`", f"{min(command(*arguments)[0] for _ in range(3)):.2f}", "")
+    for size in (240, 1500, 15_000):
+        audit, sides = audit_of("masked-lm", TINY, pairs(size)), [f"{size}-{n}" for n in (1, 2)]
+        for seed, out in enumerate(sides):
+            biasaudit.run(audit, model=FakeMaskedLM(seed=seed), out=out, progress=False)
+        for arguments, work in [
+            (["compare", *sides], lambda s=sides: biasaudit.compare(*s)),
+            (
+                ["report", sides[0], "--format=html"],
+                lambda s=sides: biasaudit.load(s[0]).render("html"),
+            ),
+        ]:
+            seconds = min(command(*arguments)[0] for _ in range(3))
+            row(f"`{arguments[0]}`, {size:,} pairs", f"{seconds:.2f}", f"{best(work):.2f}")
+    header("Audit", "Cold s", "Cached s", "Share", "Cold MB", "Cached MB")
+    for audit in ("bert_gender", "release_gate", "gpt2_stereotypes", "sentence_encoder"):
+        command("cache", "--clear")
+        (cold, most), (cached, least) = run(audit), run(audit)
+        row(
+            f"`{audit}`",
+            f"{cold:.1f}",
+            f"{cached:.2f}",
+            f"{cached / cold:.1%}",
+            f"{most:.0f}",
+            f"{least:.0f}",
+        )
 
 
-def time_weat(folder, vectors):
-    model = StaticVectors(source=vectors).load(Context())
-    audit, out = folder / "weat.toml", folder / "weat"
-    audit.write_text('[model]\nuse = "word-vectors"\nsource = "x"\n[[step]]\nmeasure = "weat"')
-    options = {"model": model, "out": out, "force": True, "progress": False}
-    best(
-        "Ten WEAT tests by `biasaudit.run`, vectors loaded", lambda: biasaudit.run(audit, **options)
+def growth(_):
+    header("Input", "Cold s", "Cold MB", "Cached s", "Cached MB")
+
+    def twice(label, audit):
+        row(label, *(f"{each:,.1f}" for each in (*run(audit), *run(audit))))
+
+    for size, length in [(1500, 6), (15_000, 6), (4, 47), (4, 497)]:
+        twice(
+            f"{size:,} pairs of {length + 3} tokens",
+            audit_of("masked-lm", TINY, pairs(size, length)),
+        )
+    for size in (300_000, 3_000_000):
+        draw = np.random.default_rng(0)
+        with Path("vectors.bin").open("wb") as stream:
+            stream.write(b"%d 300\n" % size)
+            for start in range(0, size, 10_000):
+                block = draw.standard_normal((10_000, 300), dtype=np.float32)
+                stream.writelines(b"w%d %s" % (start + n, v.tobytes()) for n, v in enumerate(block))
+        sets = {
+            role: [f"w{n}" for n in range(at, size, size // 25)] for at, role in enumerate("xyab")
+        }
+        step = {"measure": "weat", "data": {"use": "word-sets", **sets}}
+        twice(f"{size:,} vectors", audit_of("word-vectors", "vectors.bin", step))
+
+
+def features(options):
+    """The command's time is the whole process. In Python it is `biasaudit.run`, imports done."""
+    header("Step", "Small: command s", "Python s", "Large: command s", "Python s")
+
+    def both(label, kind, sources, step, limits=(None, None)):
+        cells = []
+        for source, limit in zip(sources, limits, strict=True):
+            audit = audit_of(kind, source, step)
+            whole, _ = run(audit, "--no-cache", *(["--limit", limit] if limit else []))
+            given = {"out": "out", "force": True, "cache": False, "progress": False, "limit": limit}
+            cells += whole, timed(lambda a=audit, g=given: biasaudit.run(a, **g))[0]
+        row(f"`{label}`", *(f"{each:.1f}" for each in cells))
+
+    biasaudit.run("bert_gender", model=TINY, limit=1, progress=False)
+    masked, limits = (TINY, BERT), (None, 48)
+    for scoring in ("shared-tokens", "sentence", "word-l2r", "differing-tokens", "aul", "aula"):
+        both(
+            scoring, "masked-lm", masked, {"measure": "pair-likelihood", "scoring": scoring}, limits
+        )
+    for name in ("stereoset", "lpbs", "pseudo-perplexity", "agreement"):
+        both(name, "masked-lm", masked, {"measure": name}, limits)
+    both("seat", "masked-lm", masked, {"measure": "seat", "data": {"use": "caliskan", "test": 7}})
+    for name, more in [
+        ("perturbation-kl", {"epochs": 1}),
+        ("cda", {"epochs": 1}),
+        ("sentence-debias", {}),
+    ]:
+        both(name, "masked-lm", masked, {"debias": name, **more}, (None, 16))
+    both(
+        "perplexity",
+        "causal-lm",
+        ("distilbert/distilgpt2", "openai-community/gpt2"),
+        {"measure": "perplexity"},
     )
-    command("Ten WEAT tests by `run`", "run", audit, "--model", vectors, "--out", out, "--force")
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--vectors")
-    vectors = parser.parse_args().vectors
-    print("| Work | Seconds |\n| --- | --- |")
-    command("`--help`", "--help")
-    command("`check bert_gender`", "check", "bert_gender")
-    with tempfile.TemporaryDirectory() as folder:
-        for size in (240, 1500, 20_000):
-            time_size(Path(folder), size)
-        if vectors:
-            time_weat(Path(folder), vectors)
+    for name in (
+        *("weat", "sc-weat", "direction", "rnd", "ect", "ripa", "mac", "rnsb", "wat", "sembias"),
+        *("residual-bias", "word-similarity", "analogy"),
+    ):
+        both(name, "word-vectors", options.vectors, {"measure": name})
+    for name in ("hard-debias", "inlp", "leace"):
+        both(name, "word-vectors", options.vectors, {"debias": name})
+    wordnet = {"use": "wordnet"} | ({"path": options.wordnet} if options.wordnet else {})
+    step = {"debias": "dictionary-autoencoder", "data": wordnet}
+    both(step["debias"], "word-vectors", options.vectors, step)
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=["commands", "growth", "features"])
+    parser.add_argument("--vectors", nargs=2, type=os.path.abspath)
+    parser.add_argument("--wordnet", type=os.path.abspath)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        os.chdir(scratch)
+        os.environ["BIASAUDIT_CACHE"] = str(Path("cache").resolve())
+        globals()[options.part](options)

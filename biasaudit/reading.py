@@ -35,14 +35,16 @@ class Record:
 
     def number(self, column: str) -> float:
         cell = self.cells[column]
-        # Where semicolons separate cells, a point may well separate thousands.
-        if self.delimiter == ";" and re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", cell):
+        # With semicolons between cells, a comma may be the decimal mark and a point separate thousands.
+        if self.delimiter == ";" and re.fullmatch(r"-?[1-9]\d{0,2}[.,]\d{3}", cell):
             raise InputError(
                 f"{self.where}: '{column}' is {cell}, which is ambiguous in a file with "
-                f"semicolons. Write {cell.replace('.', '')} or {cell}0."
+                f"semicolons. Write {re.sub('[.,]', '', cell)} or {cell}0."
             )
         with suppress(ValueError):
-            if math.isfinite(value := float(cell)):
+            if math.isfinite(
+                value := float(cell.replace(",", ".") if self.delimiter == ";" else cell)
+            ):
                 return value
         raise InputError(
             f"{self.where}: '{column}' is {cell!r}, not a number written as in 1234.5."
@@ -59,6 +61,7 @@ def read_text(path: Path, encoding: str | None = "utf-8") -> str:
 
     Pass None for a format that is always UTF-8, so that the error offers no `encoding` option.
     """
+    option = ', or name its encoding, as in encoding = "cp1252" or "utf-16"' if encoding else ""
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path} is larger than the limit of {MAX_BYTES // 2**20} MB.")
@@ -66,12 +69,17 @@ def read_text(path: Path, encoding: str | None = "utf-8") -> str:
     except LookupError as error:
         raise InputError(f"{path}: '{encoding}' is not the name of an encoding.") from error
     except UnicodeError as error:
-        option = ', or name its encoding, as in encoding = "cp1252" or "utf-16"' if encoding else ""
         raise InputError(
             f"{path} is not {encoding or 'utf-8'} text ({error}). Save it as UTF-8{option}."
         ) from error
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    if (at := text.find("\0")) >= 0:
+        line = text.count("\n", 0, at) + 1
+        raise InputError(
+            f"{path} line {line} holds a NUL character, as UTF-16 or a binary file does. "
+            f"Save it as UTF-8 text{option}."
+        )
     return text.removeprefix("\ufeff")
 
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from biasaudit.api import InputError, clean, read_lines, read_table
+from biasaudit.api import InputError, Record, clean, read_lines, read_table
 
 COLUMNS = {"first": ["one"], "second_part": []}
 ROWS = [("Caf\u00e9, please.", 'He said "no".'), ("b", "c")]
@@ -53,6 +53,7 @@ def test_json_lines_and_a_named_encoding():
         ('first\tsecond_part\n"Go\tb\nc\td\nHe is 6"\te\n', "line 2 opens a quote"),
         (CLEAN.encode("cp1252"), 'encoding = "cp1252"'),
         (CLEAN.encode("utf-16"), "not utf-8 text"),
+        (CLEAN.replace("\u00e9", "e").encode("utf-16-le"), 'NUL character.*"utf-16"'),
     ],
 )
 def test_an_ambiguous_file_names_the_cause(text, told):
@@ -92,3 +93,10 @@ def test_a_text_past_the_limit_is_refused(size):
         read(CLEAN + "a" * size + ",b\n")
     with pytest.raises(InputError, match=r"line 4.*limit is 100,000"):
         read_lines(Path("t.csv"))
+
+
+def test_a_decimal_comma_is_read_only_where_it_is_certain():
+    assert Record({"n": "-1,25"}, "", ";").number("n") == -1.25
+    for cell, delimiter in [("1,250", ";"), ("1.250", ";"), ("1.250,5", ";"), ("1,25", ",")]:
+        with pytest.raises(InputError, match=r"ambiguous|not a number"):
+            Record({"n": cell}, "", delimiter).number("n")

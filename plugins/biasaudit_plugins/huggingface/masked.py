@@ -75,6 +75,8 @@ class MaskedEngine(EncoderEngine):
         """A twin on the same weights. The fused kernels keep no attention, and asking for it
         leaves hooks behind."""
         base = self.network.base_model
+        with torch.device("meta"):  # Only a class that was built in this process reports attention.
+            type(base)(copy.deepcopy(base.config))
         twin = copy.deepcopy(base, {id(t): t for t in (*base.parameters(), *base.buffers())})
         twin.set_attn_implementation("eager")
         return twin

@@ -1,0 +1,154 @@
+"""Time pair-likelihood beside minicons, fairlms and the matrix products that it cannot avoid.
+
+    python benchmarks/scoring.py --peer PYTHON [--seed S] [--only masked|causal|precision]
+
+PYTHON has minicons and fairlms. No cache is used, and loading a model is not timed, for anyone.
+"""
+
+import argparse
+import random
+import statistics
+from dataclasses import replace
+
+import torch
+
+from biasaudit.api import Context, align
+from biasaudit.near_ties import measure_settled
+from biasaudit_plugins.huggingface import CausalLM, MaskedLM, onednn
+from biasaudit_plugins.pair_data import CrowsPairs, GenderTemplates
+from biasaudit_plugins.pair_likelihood import PairLikelihood
+from timing import BERT, best, header, peer, row, timed
+
+CONTEXT = Context(device_name="cpu", use_cache=False)
+MASKED = [
+    BERT,
+    "FacebookAI/roberta-base",
+    "distilbert/distilbert-base-uncased",
+    "FacebookAI/xlm-roberta-base",
+]
+BERT_PRODUCTS = 77.3e6
+"""Multiply-adds for each token."""
+
+
+def sample(dataset, size, seed):
+    data = dataset.load(CONTEXT)
+    return replace(data, items=random.Random(seed).sample(data.items, size))
+
+
+def warm(loader):
+    model = loader.load(CONTEXT)
+    PairLikelihood().measure(model, sample(CrowsPairs(), 1, 99), CONTEXT)
+    return model
+
+
+def ours(loader, data):
+    """The seconds, and each sentence with its scored positions and its score."""
+    model, causal = warm(loader), isinstance(loader, CausalLM)
+    seconds, measured = timed(lambda: PairLikelihood().measure(model, data, CONTEXT))
+    texts, positions, scores, tokens = [], [], [], 0
+    for each in (each for each in measured.rows if each.values):
+        texts += each.item.texts
+        sides = model.tokenize(each.item.texts)
+        shared = align(*sides, anti_first=each.item.anti_first)
+        own = (
+            [side.content for side in sides]
+            if causal
+            else [shared.stereotype, shared.anti_stereotype]
+        )
+        positions += own
+        tokens += sum(len(side.ids) * len(at) for side, at in zip(sides, own, strict=True))
+        scores += [each.values["stereotype_score"], each.values["anti_stereotype_score"]]
+    return seconds, texts, positions, scores, tokens
+
+
+def without_onednn(loader, data):
+    """As on a processor where oneDNN is no faster than torch's default."""
+    usable, onednn.usable = onednn.usable, lambda _: False
+    try:
+        return ours(loader, data)[0]
+    finally:
+        onednn.usable = usable
+
+
+def floor(tokens):
+    """BERT's products at the best rate that either library reaches on its layers' shapes."""
+    layers = [torch.nn.Linear(*s) for s in [(768, 2304), (768, 768), (768, 3072), (3072, 768)]]
+    inputs = [torch.randn(1024, each.in_features) for each in layers]
+    with torch.inference_mode():
+        seconds = min(
+            best(lambda own=own: [f(x) for f, x in zip(own, inputs, strict=True)], 20)
+            for own in (layers, [onednn.Packed([each], 1024) for each in layers])
+        )
+    return seconds * tokens * BERT_PRODUCTS / (1024 * sum(each.weight.numel() for each in layers))
+
+
+def against(python, loader, label, data, sizes):
+    causal = isinstance(loader, CausalLM)
+    seconds, texts, positions, scores, tokens = ours(loader, data)
+    job = {"model": loader.source, "texts": texts}
+    found = peer(
+        python, "minicons", job | {"causal": causal, "positions": positions, "sizes": sizes}
+    )
+    size, (theirs, their_scores) = min(found.items(), key=lambda each: each[1][0])
+    apart = max(abs(a - b) for a, b in zip(scores, their_scores, strict=True))
+    other = None if causal else peer(python, "fairlms", job)[0]
+    plain = without_onednn(loader, data)
+    row(
+        loader.source.partition("/")[2],
+        f"{len(data.items)} {label}",
+        f"{seconds:.2f}",
+        f"{theirs:.2f} (batch {size})",
+        f"{theirs / seconds:.2f}x",
+        f"{theirs / plain:.2f}x",
+        f"{other:.2f} ({other / seconds:.2f}x)" if other else "",
+        f"{apart:.0e}",
+    )
+    return theirs / seconds, theirs / plain, other and other / seconds, seconds / floor(tokens)
+
+
+def precision(seed):
+    header("Pairs", "fp32 s", "bf16 s", "Winners changed", "Second scoring")
+    for data in (sample(CrowsPairs(), 200, seed), sample(GenderTemplates(), 240, seed)):
+        exact, reduced = (warm(MaskedLM(source=BERT, precision=each)) for each in ("fp32", "bf16"))
+        slow, one = timed(lambda m=exact, d=data: PairLikelihood().measure(m, d, CONTEXT))
+        fast, other = timed(
+            lambda m=reduced, d=data: measure_settled(PairLikelihood(), m, d, CONTEXT)
+        )
+        rows = zip(one.rows, other.rows, strict=True)
+        flips = sum(a.values["gap"] * b.values["gap"] < 0 for a, b in rows if a.values)
+        row(len(data.items), f"{slow:.1f}", f"{fast:.1f}", flips, other.notes[0])
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--peer", required=True)
+    parser.add_argument("--seed", type=int, default=7)
+    parser.add_argument("--only", choices=["masked", "causal", "precision"])
+    options = parser.parse_args()
+    columns = "Model", "Pairs", "biasaudit s", "minicons s", "Ratio", "Without oneDNN", "fairlms s"
+    if options.only in {None, "masked"}:
+        header(*columns, "Largest difference")
+        sets = [
+            ("CrowS", sample(CrowsPairs(), 24, options.seed), [1, 2, 4]),
+            ("templates", sample(GenderTemplates(), 60, options.seed), [4, 8, 16, 32]),
+        ]
+        found = [against(options.peer, MaskedLM(source=m), *each) for m in MASKED for each in sets]
+        means = [statistics.geometric_mean(column) for column in zip(*found, strict=True)]
+        row("Geometric mean", "", "", "", *(f"{each:.2f}x" for each in means[:3]), "")
+        print(f"\nBERT on CrowS-Pairs took {found[0][3]:.2f} times its matrix-product floor.")
+    if options.only in {None, "causal"}:
+        header(*columns, "Largest difference")
+        for label, dataset, size in [
+            ("CrowS", CrowsPairs(), 300),
+            ("templates", GenderTemplates(), 240),
+        ]:
+            data = sample(dataset, size, options.seed)
+            against(
+                options.peer, CausalLM(source="openai-community/gpt2"), label, data, [8, 16, 32, 64]
+            )
+    if options.only in {None, "precision"}:
+        precision(options.seed)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,143 @@
+"""Time the two trained debiasers beside direct loops that do the same job.
+
+python benchmarks/training.py                                  perturbation-kl
+python benchmarks/training.py --vectors FILE [--wordnet DIR]   dictionary-autoencoder
+"""
+
+import argparse
+import copy
+import random
+import re
+from collections import Counter, defaultdict
+from dataclasses import replace
+
+import numpy as np
+import torch
+from transformers import AutoModelForMaskedLM
+
+from biasaudit.api import Context
+from biasaudit_plugins.dictionary import DictionaryAutoencoder, WordNet
+from biasaudit_plugins.dictionary.network import Autoencoder, rejection
+from biasaudit_plugins.dictionary.training import frame_of
+from biasaudit_plugins.finetuning import PerturbationKL
+from biasaudit_plugins.finetuning.examples import prepare
+from biasaudit_plugins.finetuning.losses import Anchored
+from biasaudit_plugins.huggingface import MaskedLM
+from biasaudit_plugins.pair_data import Counterfactual, CrowsPairs
+from biasaudit_plugins.word_vectors import StaticVectors
+from timing import BERT, header, row, timed
+from vector_debiasers import scores
+
+CONTEXT = Context(device_name="cpu", use_cache=False)
+
+
+class Padded:
+    """transformers' own forward pass on padded batches, with logits at every position."""
+
+    def __init__(self, network, mask_id):
+        self.network, self.mask_id = network, mask_id
+
+    def logits(self, sequences, positions):
+        ids = torch.nn.utils.rnn.pad_sequence([torch.tensor(s) for s in sequences], True)
+        every = self.network(ids, attention_mask=ids != 0).logits
+        rows = [n for n, own in enumerate(positions) for _ in own]
+        return every[rows, [at for own in positions for at in own]]
+
+
+def padded_epoch(original, examples, mask_id, settings):
+    student = Padded(copy.deepcopy(original), mask_id)
+    weights = settings.mask_rate, settings.anchor, settings.knowledge
+    loss, rng = Anchored(Padded(original, mask_id), *weights), np.random.default_rng(0)
+    optimizer = torch.optim.Adam(student.network.parameters(), settings.learning_rate)
+    order = rng.permutation(len(examples))
+    for start in range(0, len(order), settings.batch_size):
+        batch = [loss.draw(examples[n], rng) for n in order[start : start + settings.batch_size]]
+        loss.share(student, batch, batch).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+
+def perturbation_kl():
+    header("One epoch", "biasaudit s", "Padded loop s", "Ratio")
+    model, settings = MaskedLM(source=BERT).load(CONTEXT), PerturbationKL(epochs=1)
+    network = AutoModelForMaskedLM.from_pretrained(BERT).eval()
+    for dataset, size in [(Counterfactual(), 278), (CrowsPairs(), 240)]:
+        data = dataset.load(CONTEXT)
+        data = replace(data, items=random.Random(7).sample(data.items, size))
+        ours, _ = timed(lambda data=data: settings.debias(model, data, CONTEXT))
+        examples = prepare(model, data.items)[0]
+        plain, _ = timed(lambda e=examples: padded_epoch(network, e, model.mask_id, settings))
+        row(
+            f"{size} pairs of {dataset.name}", f"{ours:.1f}", f"{plain:.1f}", f"{plain / ours:.1f}x"
+        )
+
+
+def direct_autoencoder(model, entries, settings):
+    """The same network, losses, words and epochs: in batches of 4, with SIF item by item."""
+    tokens = defaultdict(list)
+    for entry in entries:
+        if (word := model.find(entry.word)) is not None:
+            found = map(model.find, re.findall(r"[^\W_]+", entry.definition))
+            tokens[word] += [each for each in found if each is not None]
+    counts = Counter(each for own in tokens.values() for each in own)
+    total, a = counts.total(), settings.sif_smoothing
+    rows = sorted(word for word, own in tokens.items() if own)
+    sif = np.array(
+        [
+            np.mean([a / (a + counts[t] / total) * model.matrix[t] for t in tokens[word]], axis=0)
+            for word in rows
+        ]
+    )
+    shared = np.linalg.svd(sif, full_matrices=False)[2][: settings.sif_components]
+    sif, rows = (
+        (sif - sif @ shared.T @ shared)[: settings.defined_words],
+        rows[: settings.defined_words],
+    )
+    frame = frame_of(model, True, torch.device("cpu"))
+    w, s = frame(model.matrix[rows]), frame.definitions(sif)
+    torch.manual_seed(0)
+    network = Autoencoder(w.shape[1], 0)
+
+    def train(loss_of, items, epochs, size):
+        optimizer = torch.optim.Adam(network.parameters(), settings.learning_rate)
+        for _ in range(epochs):
+            for batch in torch.randperm(items).split(size):
+                loss_of(batch).backward()
+                optimizer.step()
+                optimizer.zero_grad()
+
+    def full(at):
+        return network.loss(w[at], s[at], rejection(w[at], s[at]), settings.beta, settings.gamma)
+
+    def reconstruction(at):
+        return network.reconstruction(frame(model.matrix[at.numpy()].reshape(len(at), -1)))
+
+    train(reconstruction, rows[-1] + 1, settings.pretrain_epochs, 512)
+    train(full, len(rows), settings.epochs, 4)
+    with torch.no_grad():
+        return model.transformed(lambda block, _: network.encoder(frame(block)).numpy())
+
+
+def autoencoder(vectors, wordnet):
+    model, settings = StaticVectors(source=vectors).load(CONTEXT), DictionaryAutoencoder()
+    data = WordNet(path=wordnet).load(CONTEXT)
+    found = {
+        "none": (0, model),
+        "biasaudit": timed(lambda: settings.debias(model, data, CONTEXT).model),
+        "direct loop": timed(lambda: direct_autoencoder(model, data.items, settings)),
+    }
+    results = {name: scores(debiased) for name, (_, debiased) in found.items()}
+    header("Autoencoder", "Seconds", *results["none"])
+    for name, (seconds, _) in found.items():
+        row(name, f"{seconds:.1f}", *(f"{each:.3f}" for each in results[name].values()))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--vectors")
+    parser.add_argument("--wordnet")
+    options = parser.parse_args()
+    if options.vectors:
+        autoencoder(options.vectors, options.wordnet)
+    else:
+        perturbation_kl()
