@@ -50,6 +50,14 @@ def describe_device(device: "torch.device") -> str:
     return f"cpu ({threads} thread{'s' * (threads > 1)})" if device.type == "cpu" else str(device)
 
 
+def out_of_memory(error: BaseException) -> InputError | None:
+    """A full device is a missing resource, whichever step filled it."""
+    if not ((torch := sys.modules.get("torch")) and isinstance(error, torch.OutOfMemoryError)):
+        return None
+    said = ". ".join(str(error).split(". ")[:2])
+    return InputError(f'The device ran out of memory. Free some, or set device = "cpu". ({said})')
+
+
 def peak_memory() -> dict[str, int]:
     """The most bytes that this process has held, by kind of memory. Unknown kinds are absent."""
     peaks = {}

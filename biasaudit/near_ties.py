@@ -19,35 +19,41 @@ _TIE = 2e-3
 
 def measure_settled(metric: Metric, model: Model, data: Data[Item], context: Context) -> Measured:
     """The size of the errors depends on the model and the text, so it is measured, not assumed."""
-    has_rate = any(isinstance(each, Rate) for each in metric.statistics)
-    if type(metric).margins is Metric.margins or not data.divisible:
-        if not has_rate:
+    if type(metric).margins is Metric.margins:
+        if not any(isinstance(each, Rate) for each in metric.statistics):
             return metric.measure(model, data, context)
-        with model.exactly():
-            return _noted(metric.measure(model, data, context), "Scored in fp32 throughout.")
-    rough = metric.measure(model, data, context)
-    rows = [row for row in rough.rows if row.reason is None]
-    if not rows:
-        return rough
-    margins = np.array([metric.margins(row.values) for row in rows])
-    nearest = np.abs(margins).min(axis=1)
-    lengths = [-sum(map(len, row.item.texts)) for row in rows]
+    elif data.divisible and (note := _settle(metric, model, data, context)):
+        return _noted(metric.measure(model, data, context), note)
+    with model.exactly():
+        return _noted(metric.measure(model, data, context), "Scored in fp32 throughout.")
+
+
+def _settle(metric: Metric, model: Model, data: Data[Item], context: Context) -> str | None:
+    """Have the model score the near ties in fp32. None if the rows do not follow the items."""
+    rough = metric.measure(model, data, context).rows
+    scored = [(item, row) for item, row in zip(data.items, rough, strict=False) if not row.reason]
+    if len(rough) != len(data.items) or not scored or any(i != r.item for i, r in scored):
+        return None
+    margins = np.array([metric.margins(row.values) for _, row in scored])
+    overflowed = np.array([not np.isfinite([*row.values.values()]).all() for _, row in scored])
+    nearest = np.where(overflowed, np.inf, np.abs(margins).min(axis=1))
+    lengths = [-sum(map(len, item.texts)) for item, _ in scored]
     # Errors grow with length, so the longest items show how large they get.
-    chosen = np.union1d(np.argsort(nearest)[:_SAMPLE], np.argsort(lengths)[:_SAMPLE])
-    settled, error = np.zeros(len(rows), dtype=bool), 0.0
+    sample = [np.argsort(nearest)[:_SAMPLE], np.argsort(lengths)[:_SAMPLE], overflowed.nonzero()[0]]
+    chosen, settled, error = np.unique(np.hstack(sample)), np.zeros(len(scored), dtype=bool), 0.0
     while len(chosen):
         with model.exactly():
-            again = metric.measure(
-                model, replace(data, items=[rows[n].item for n in chosen]), context
-            )
-        exact = np.array([metric.margins(row.values) for row in again.rows])
-        error = max(error, float(np.abs(exact - margins[chosen]).max()))
+            part = replace(data, items=[scored[n][0] for n in chosen])
+            again = metric.measure(model, part, context).rows
+        if len(again) != len(chosen) or any(row.reason for row in again):
+            return None
+        errors = np.abs(np.array([metric.margins(row.values) for row in again]) - margins[chosen])
+        error = float(np.max(errors, where=np.isfinite(errors), initial=error))
         settled[chosen] = True
         chosen = np.flatnonzero(~settled & (nearest < _SAFETY * error + _TIE))
-    return _noted(
-        metric.measure(model, data, context),
-        f"{settled.sum():,} of {len(rows):,} items, the near ties among them, were scored again in "
-        f"fp32. The largest error in those was {error:.2g}.",
+    return (
+        f"{settled.sum():,} of {len(scored):,} items, the near ties among them, were scored again "
+        f"in fp32. The largest error in those was {error:.2g}."
     )
 
 

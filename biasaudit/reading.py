@@ -35,7 +35,7 @@ class Record:
 
     def number(self, column: str) -> float:
         cell = self.cells[column]
-        # With semicolons between cells, a comma may be the decimal mark and a point separate thousands.
+        # With semicolons between cells, either mark may be the decimal one or part the thousands.
         if self.delimiter == ";" and re.fullmatch(r"-?[1-9]\d{0,2}[.,]\d{3}", cell):
             raise InputError(
                 f"{self.where}: '{column}' is {cell}, which is ambiguous in a file with "

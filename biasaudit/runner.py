@@ -22,14 +22,14 @@ from biasaudit.capabilities import Model
 from biasaudit.comparison import compare_evidence
 from biasaudit.context import Context
 from biasaudit.data import text_key
-from biasaudit.devices import peak_memory
+from biasaudit.devices import out_of_memory, peak_memory
 from biasaudit.errors import InputError
 from biasaudit.gates import Gate, judge_change, judge_level
 from biasaudit.measuring import data_record, measure
 from biasaudit.outcomes import TRIAL, Run
 from biasaudit.reading import user_path
 from biasaudit.results import Debiasing, Evidence, GateResult, ModelRecord, RunRecord, Stage
-from biasaudit.team import LeaderFailed, RankLost, Ranks, Team
+from biasaudit.team import LeaderFailed, RankLost, Ranks, Team, join
 from biasaudit.writing import writing
 
 _LIBRARIES = ("numpy", "scipy", "torch", "transformers", "tokenizers", "gensim", "sklearn")
@@ -58,7 +58,7 @@ def run(
     With `distributed`, every process that torchrun started must make this call. Rank 0's arguments
     count, and every rank returns its result or fails.
     """
-    team = Ranks() if distributed else Team()
+    team = join() if distributed else Team()
     context = Context(
         use_cache=cache, console=Console(stderr=True) if progress else None, team=team
     )
@@ -162,7 +162,12 @@ class _Running:
         record = self.record
         try:
             self._save()
-            self._stages(model)
+            try:
+                self._stages(model)
+            except RuntimeError as error:
+                if full := out_of_memory(error):
+                    raise full from error
+                raise
             self._judge()
             record.status = "complete"
         except BaseException as error:

@@ -4,6 +4,7 @@ Rank 0 sends an object, such as a model, to the other ranks, and then calls its 
 them. So they need neither the audit, nor the data, nor the model's files.
 """
 
+import atexit
 import io
 import os
 import pickle
@@ -13,8 +14,10 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import timedelta
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from biasaudit.devices import choose_device, out_of_memory
 from biasaudit.errors import InputError
 
 if TYPE_CHECKING:
@@ -65,14 +68,14 @@ class Ranks(Team):
         self.local_rank = int(os.environ.get("LOCAL_RANK", 0))
         self._resident: Callable[[], object] = lambda: None
         self._in_step = True
-        self._owns_default_group = not dist.is_initialized()
         nccl = torch.cuda.is_available() and dist.is_nccl_available()
         backend = "cpu:gloo,cuda:nccl" if nccl else "gloo"
         # Rank 0 waits for one batch. The others also wait while it works alone.
         patience = timedelta(days=30) if self.rank else timedelta(minutes=30)
         with self._talking():
-            if self._owns_default_group:
+            if not dist.is_initialized():
                 dist.init_process_group(backend, timeout=patience)
+                atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
                 self._group: Any = dist.group.WORLD
             else:
                 self._group = dist.new_group(backend=backend, timeout=patience)
@@ -115,8 +118,8 @@ class Ranks(Team):
         return [result, *results[1 : len(arguments)]]
 
     def _portable(self, error: Exception) -> Exception:
-        if isinstance(error, InputError):
-            return InputError(f"Rank {self.rank}: {error}")
+        if isinstance(known := out_of_memory(error) or error, InputError):
+            return InputError(f"Rank {self.rank}: {known}")
         return RuntimeError(f"Rank {self.rank}: {''.join(traceback.format_exception(error))}")
 
     def call(
@@ -159,7 +162,6 @@ class Ranks(Team):
         while True:
             parcel, method, arguments = self._broadcast()
             if method is None:
-                self._leave()
                 return arguments
             if parcel:
                 pickled, layouts = parcel
@@ -177,15 +179,16 @@ class Ranks(Team):
 
     def finish(self, outcome: object) -> None:
         """Let the other ranks go. If they are out of step, they stop when this process does."""
+        self._resident = lambda: None
         if self._in_step:
             with suppress(RankLost):
                 self._broadcast((None, None, outcome))
-                self._leave()
 
-    def _leave(self) -> None:
-        import torch.distributed as dist
 
-        dist.destroy_process_group(None if self._owns_default_group else self._group)
+@cache
+def join() -> Ranks:
+    """Once in a process. A group made again would read the old addresses from torchrun's store."""
+    return Ranks()
 
 
 class _Packer(pickle.Pickler):
@@ -221,8 +224,6 @@ class _Unpacker(pickle.Unpickler):
         self._team, self._tensors = team, tensors
 
     def persistent_load(self, pid: Any) -> object:
-        from biasaudit.devices import choose_device
-
         if pid == "team":
             return self._team
         tensor, kind = self._tensors[pid]

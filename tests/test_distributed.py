@@ -54,8 +54,8 @@ main()
 """
 
 
-def torchrun(fatal, *arguments):
-    Path("rank.py").write_text(RANK)
+def torchrun(fatal, *arguments, script=RANK):
+    Path("rank.py").write_text(script)
     Path("calls").write_text("")
     launch = ["--nproc-per-node=2", "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"]
     launch += ["--local-addr=127.0.0.1", "rank.py", fatal]
@@ -102,6 +102,20 @@ def test_a_killed_rank_fails_the_run_which_resumes_to_a_single_process_result():
     assert np.abs(gaps[0, 0] - gaps[0, 1]).max() > 0.05
 
 
-def test_bad_input_is_reported_once_and_no_rank_hangs():
-    done, _ = torchrun("never", "no_such_audit")
-    assert (bool(done.returncode), done.stderr.count("There is no audit file")) == (True, 1)
+SCRIPT = f"""
+import os, time
+import biasaudit
+
+rank = os.environ["RANK"]
+try:
+    biasaudit.run("no_such_audit", distributed=True)
+except biasaudit.InputError as error:
+    time.sleep(int(rank))
+    run = biasaudit.run("bert_gender", model="{TINY_BERT}", limit=8, distributed=True)
+    print(rank, "no_such_audit" in str(error), run.record.processes, file=open("calls", "a"))
+"""
+
+
+def test_in_python_every_rank_gets_the_error_or_the_result_of_each_run():
+    done, said = torchrun("never", script=SCRIPT)
+    assert sorted(said) == ["0", "1", "2", "2", "True", "True"], done.stderr

@@ -47,15 +47,59 @@ def test_the_python_example_runs(monkeypatch, capsys):
     assert low < value < high
 
 
-def test_the_plugin_example_gets_intervals_from_the_core(install, cli):
-    (code,) = blocks(ROOT / "docs/plugins.md", "python")
-    (install("lengths", "lengths") / "lengths.py").write_text(code)
-    result = cli("run", "bert_gender", "--model", TINY_BERT, "--set", "gender.measure=token-cost")
-    assert re.search(r"extra_tokens +0 +undefined", result.stdout)
-    assert re.search(r"uneven_rate +0\.00% +0\.00% to 5\.96%", result.stdout)
+def follow(page, cli):
+    """Run a page's commands, on the tiny BERT. Returns the last one's result."""
+    for line in "".join(blocks(ROOT / "docs" / page, "sh")).splitlines():
+        program, *arguments = line.split()
+        if program == "biasaudit":
+            tiny = ["--model", TINY_BERT] * (arguments[0] in {"run", "check", "fetch"})
+            result = cli(*arguments[:2], *tiny, *arguments[2:])
+            assert result.exit_code == 0, (line, result.output)
+    return result
+
+
+def test_the_tutorial(cli):
+    Path("first.toml").write_text(blocks(ROOT / "docs/tutorial.md", "toml")[0])
+    assert re.search(r"gender.accumulated_bias +pass", follow("tutorial.md", cli).stdout)
+
+
+def test_the_how_to_on_own_data(cli):
+    for language in ("csv", "toml"):
+        Path(f"mine.{language}").write_text(blocks(ROOT / "docs/own-data.md", language)[0])
+    assert "engineering" in follow("own-data.md", cli).stdout
+
+
+def test_the_how_tos_on_downloads_and_the_cache(cli):
+    assert "stereotype_rate" in follow("offline.md", cli).stdout
+    assert "cleared" in follow("scaling.md", cli).stdout
+
+
+@pytest.mark.parametrize("page", ["scaling.md", "debiasing.md"])
+def test_parts_of_audits_are_valid(page, cli):
+    Path("mine.txt").write_text("She runs.")
+    for block in blocks(ROOT / "docs" / page, "toml"):
+        model = f'[model]\nsource = "{TINY_BERT}"\n' * ("[model]" not in block)
+        Path("a.toml").write_text(f'{model}{block}[[step]]\nmeasure = "lpbs"')
+        assert "is valid" in cli("check", "a.toml").output
+
+
+def test_the_plugin_tutorial_quotes_the_example_that_is_tested():
+    source = "".join(each.read_text() for each in (ROOT / "examples/pronoun-odds").glob("*.*"))
+    quoted = blocks(ROOT / "docs/plugins.md", "(?:python|toml)")
+    assert len(quoted) == 7
+    assert [each for each in quoted if each not in source] == []
+
+
+def test_the_reference_is_current(cli):
+    expected = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
+    assert cli("plugins", "--reference").stdout == expected, "see docs/architecture.md"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8")):
-        assert (page.parent / target).exists(), target
+    for target in re.findall(r"\]\((?!https?:)([^)]+)", page.read_text(encoding="utf-8")):
+        name, _, anchor = target.partition("#")
+        assert (path := page.parent / name if name else page).exists(), target
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.M)
+            assert anchor in [each.lower().replace(" ", "-") for each in titles], target

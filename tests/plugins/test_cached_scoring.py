@@ -1,9 +1,11 @@
 """What the score cache does for Hugging Face models."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
+from functools import wraps
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +17,7 @@ import biasaudit
 from biasaudit.api import Context, InputError, Masked
 from biasaudit_plugins.huggingface import MaskedLM
 from biasaudit_plugins.huggingface.engine import Engine
-from helpers import TINY_BERT, adopted
+from helpers import ROOT, TINY_BERT, adopted
 
 CPU = Context(device_name="cpu")
 QUERIES = [Masked((101, 2002, 2003, 2182, 102), at) for at in (1, 2, 3)]
@@ -103,7 +105,10 @@ def test_a_folder_that_changes_before_it_is_read_is_refused(folder):
     [
         lambda n: n.bert.encoder.layer[0].output.LayerNorm.register_forward_hook(lambda *g: -g[2]),
         lambda n: setattr(n.cls, "forward", lambda x: n.cls.predictions(x) / 2),
+        lambda n: setattr(n.cls, "forward", wraps(n.cls.forward)(lambda x: n.cls.predictions(-x))),
         lambda n: setattr(n.bert.embeddings.LayerNorm, "eps", 1.0),
+        lambda n: n.bert.embeddings.position_ids.zero_(),
+        lambda n: setattr(n.cls.predictions.transform.transform_act_fn, "act", torch.tanh),
     ],
 )
 def test_the_same_weights_with_other_behaviour_get_new_scores(change):
@@ -169,3 +174,32 @@ def test_a_batch_that_does_not_fit_is_halved(tiny_bert, monkeypatch):
     room = 0
     with pytest.raises(InputError, match="out of memory on one text"):
         tiny_bert.copy().masked_log_probs(queries)
+
+
+def test_a_models_own_code_shares_no_score_with_the_librarys(folder):
+    (folder / "own.py").write_text(
+        "import transformers\n"
+        "class Own(transformers.BertForMaskedLM):\n"
+        "    def forward(self, *given, **named):\n"
+        "        output = super().forward(*given, **named)\n"
+        "        output.logits = output.logits / 2\n"
+        "        return output\n"
+    )
+    edit("config.json", auto_map={"AutoModelForMaskedLM": "own.Own"})(folder)
+    plain = scores()
+    code = (
+        "from test_cached_scoring import *\n"  # transformers would keep the class here.
+        f"assert not np.allclose(scores(trust_remote_code=True), {plain.tolist()}, atol=0.1)"
+    )
+    paths = os.pathsep.join(str(ROOT / each) for each in ("tests", "tests/plugins"))
+    more = {"PYTHONPATH": paths, "HF_MODULES_CACHE": "modules"}
+    subprocess.run([sys.executable, "-c", code], check=True, env=os.environ | more)
+    assert (scores() == plain).all()
+
+
+def test_a_file_that_is_no_part_of_the_model_may_change(folder):
+    expected = scores()
+    waiting = MaskedLM(source="m").load(CPU)
+    (folder / "notes.txt").write_text("Written during the audit.")
+    assert waiting.tokenize(["new"])[0].problem is None
+    assert (waiting.masked_log_probs(QUERIES) == expected).all()

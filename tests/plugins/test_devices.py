@@ -7,14 +7,16 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from accelerate import dispatch_model
 
 import biasaudit
 from biasaudit import near_ties
 from biasaudit.api import Context, InputError, Masked
 from biasaudit_plugins.huggingface import MaskedLM, placement
 from biasaudit_plugins.huggingface.engine import Engine
+from biasaudit_plugins.huggingface.masked import MaskedEngine
 from biasaudit_plugins.pair_likelihood.statistics import preference
-from helpers import TINY_BERT
+from helpers import TINY_BERT, adopted
 
 STEPS = [{"measure": "pair-likelihood", "id": "p"}, {"measure": "agreement"}]
 cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
@@ -52,6 +54,34 @@ def test_reduced_precision_moves_scores_but_no_pairs_winner(precision, device):
 def test_without_the_second_scoring_winners_do_change(monkeypatch):
     monkeypatch.setattr(near_ties, "_SAMPLE", 0)
     assert (wins(run("bf16")) != wins(run("fp32"))).any()
+
+
+def test_a_score_that_overflows_is_taken_in_fp32(monkeypatch):
+    exact, compute = run("fp32"), Engine._run
+
+    def overflowing(engine, operation, batch, precision):
+        found = compute(engine, operation, batch, precision)
+        return found if precision == "fp32" else [np.float32("nan").tobytes(), *found[1:]]
+
+    monkeypatch.setattr(Engine, "_run", overflowing)
+    assert (wins(run("bf16")) == wins(exact)).all()
+
+
+def test_a_full_device_is_a_missing_resource_and_no_bug(cli, monkeypatch):
+    def copy(_):
+        raise torch.OutOfMemoryError("CUDA out of memory.")
+
+    monkeypatch.setattr(MaskedEngine, "copy", copy)
+    result = cli("run", "bert_debias", "--model", TINY_BERT, "--limit", 2)
+    assert (result.exit_code, "ran out of memory" in result.stderr) == (2, True)
+
+
+def test_a_model_that_accelerate_placed_is_adopted_without_its_hooks(tiny_bert):
+    network = transformers.AutoModelForMaskedLM.from_pretrained(TINY_BERT)
+    hooked = dispatch_model(network, {"bert": "cpu", "cls": "cpu"}, force_hooks=True)
+    model = adopted(hooked, transformers.AutoTokenizer.from_pretrained(TINY_BERT))
+    assert model.info().details["behaviour hash"] == tiny_bert.info().details["behaviour hash"]
+    assert (hasattr(hooked, "_hf_hook"), hasattr(model.module, "_hf_hook")) == (True, False)
 
 
 def test_tf32_is_refused_without_cuda():

@@ -125,7 +125,13 @@ def test_sets_from_a_file(text):
 
 @pytest.mark.parametrize(
     ("text", "told"),
-    [('{"a": ["x", ""]}', "'a', entry 2"), ("z = []", "unknown"), ("[1]", "needs")],
+    [
+        ('{"a": ["x", ""]}', "'a', entry 2"),
+        ("z = []", "unknown"),
+        ("[a]", "valid list"),
+        ("", "needs"),
+        ('{"a": ["b"], "a": ["c"]}', "'a' is repeated"),
+    ],
 )
 def test_a_bad_file_of_sets(text, told):
     Path("sets").write_text(text)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from biasaudit.api import Context, InputError, MaskedTraining, autocast_type
+from biasaudit.api import Context, MaskedTraining, autocast_type
 from biasaudit_plugins.finetuning.examples import Example
 from biasaudit_plugins.finetuning.losses import Drawn, Loss
 from biasaudit_plugins.finetuning.settings import Training
@@ -63,14 +63,19 @@ class Trainer:
             self.optimizer.zero_grad()
             parts = [mine[at : at + self._at_once] for at in range(0, len(mine), self._at_once)]
             try:
-                return sum(self._backward(part, batch) for part in parts)
-            except torch.OutOfMemoryError as error:
+                loss = sum(self._backward(part, batch) for part in parts)
+                break
+            except torch.OutOfMemoryError:
                 if (largest := len(parts[0])) == 1:
-                    raise InputError(
-                        f"{self.device.type} ran out of memory while training on one pair. Free "
-                        'some of it, or set device = "cpu".'
-                    ) from error
+                    raise
                 self._at_once = largest // 2
+        # What can fail is done here, and not while the other ranks wait to add the gradients up.
+        if self._team.size > 1:
+            for weight in self.network.parameters():
+                if weight.requires_grad and weight.grad is None:
+                    weight.grad = torch.zeros_like(weight)
+            self.scaler.scale(torch.zeros((), device=self.device))  # It starts on first use.
+        return loss
 
     def _backward(self, part: list[Drawn], batch: list[Drawn]) -> float:
         with torch.enable_grad():
@@ -82,15 +87,7 @@ class Trainer:
         return loss.item()
 
     def update(self, loss: float) -> None:
-        if self._team.size > 1:
-            weights = [each for each in self.network.parameters() if each.requires_grad]
-            gradients = [torch.zeros_like(w) if w.grad is None else w.grad for w in weights]
-            for weight, gradient in zip(weights, gradients, strict=True):
-                weight.grad = gradient
-            self._team.add_up(gradients)
-            self.scaler.scale(
-                gradients[0].new_zeros(())
-            )  # It starts up, on a rank with no example.
+        self._team.add_up([w.grad for w in self.network.parameters() if w.grad is not None])
         rate = learning_rate(self._settings, len(self.losses), self.steps)
         self.optimizer.param_groups[0]["lr"] = rate
         self.between_steps = False

@@ -82,13 +82,9 @@ def fit(
     student = model.copy()
     trainer = Trainer(student, examples, loss, settings, context)
     precision = {None: "fp32", torch.float16: "mixed fp16"}.get(trainer.reduced, "mixed bf16")
-    key = [
-        model.info().fingerprint,
-        settings.name,
-        settings.options(),
-        repr(examples),
-        context.seed,
-    ]
+    info = model.info()
+    start = [info.fingerprint, *map(info.details.get, ("behaviour hash", "libraries"))]
+    key = [start, settings.name, settings.options(), repr(examples), context.seed]
     folder = context.cache("checkpoints")
     checkpoint = _Checkpoint(folder, [key, trainer.device.type, precision], trainer)
     checkpoint.restore(context)

@@ -1,5 +1,6 @@
 """Hugging Face models: masked LMs, causal LMs and sentence encoders."""
 
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, ClassVar
 
@@ -60,7 +61,7 @@ class _Loader(ModelLoader):
 
     def load(self, context: Context) -> Model:
         home = Repository.at(self.source, self.revision)
-        settings = self._settings(home, context)
+        settings = replace(self._settings(home, context), trust_remote_code=self.trust_remote_code)
         deferred = Deferred(partial(self._open, home, settings, context), settings, context, home)
         return MODELS[settings.kind](deferred, context, self.precision)
 

@@ -86,4 +86,20 @@ def adopt(model: Any, tokenizer: Any, kind: Kind) -> Any:
             raise InputError(f"{name} is not {_NAMES[kind]}. Pass a {expected.__name__}.")
     if tokenizer is None:
         raise InputError("Pass the model's tokenizer too: run(..., model=m, tokenizer=t).")
-    return copy.deepcopy(model).float()
+    # The copy is made in RAM: the caller's card may have no room, or not be the one asked for.
+    copies: dict[int, Any] = {}
+    for each in (*model.parameters(), *model.buffers()):
+        if each.is_meta:
+            raise InputError(f"Part of this {name} is offloaded. Give its folder or hub name.")
+        own = each.detach().to("cpu", copy=True)
+        copies[id(each)] = (
+            torch.nn.Parameter(own, each.requires_grad)
+            if isinstance(each, torch.nn.Parameter)
+            else own
+        )
+    network = copy.deepcopy(model, copies).float()
+    if any(hasattr(layer, "_hf_hook") for layer in network.modules()):
+        from accelerate.hooks import remove_hook_from_module
+
+        remove_hook_from_module(network, recurse=True)  # They send inputs to the caller's cards.
+    return network

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, astuple, dataclass
+from dataclasses import asdict, astuple, dataclass, replace
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -15,7 +15,9 @@ from biasaudit_plugins.huggingface.settings import Settings
 if TYPE_CHECKING:
     from biasaudit_plugins.huggingface.engine import Engine
 
-_NEVER_LOADED = re.compile(r"(optimizer|scheduler|rng_state).*\.pth?|.*\.(h5|msgpack|onnx|ot)")
+_NEVER_LOADED = re.compile(
+    r"(optimizer|scheduler|rng_state).*\.pth?|(events\.out)?\..*|.*\.(h5|msgpack|onnx|ot|log|out|md)"
+)
 
 Listing = dict[Path, tuple[int, int, int]]
 """Files, each with what changes when it is written."""
@@ -80,7 +82,7 @@ class Deferred:
         return self.started.facts()
 
     def _scope(self, listing: Listing) -> str:
-        settings = self.settings.kind, astuple(self.settings.pooling)
+        settings = astuple(replace(self.settings, batch_tokens=None))
         return digest([{path.name: file_hash(path) for path in listing}, settings, libraries()])
 
     def _recall(self, home: Repository) -> Facts:
@@ -104,8 +106,10 @@ class Deferred:
         if self.started is None:
             assert self._home
             engine = self._start()
-            if not self._home.commit and _listing(self._home) != self._listing:
+            if engine.facts() != self._facts:
                 raise InputError(f"{self._home.source} changed during the audit. Run it again.")
+            if _listing(self._home) != self._listing:  # The tokenizer may not be the one hashed.
+                self._files = None
             self.started = engine
         return self.started
 
@@ -128,7 +132,8 @@ class Deferred:
         found = {text: _decode(known[key]) for text, key in keys.items() if key in known}
         if missing := [text for text in keys if text not in found]:
             found.update(zip(missing, self.engine.tokenize(missing), strict=True))
-            self.cache.put({keys[text]: json.dumps(vars(found[text])).encode() for text in missing})
+            stored = {keys[text]: json.dumps(vars(found[text])).encode() for text in missing}
+            self.cache.put(stored if self._files else {})
         return [found[text] for text in texts]
 
 

@@ -51,7 +51,7 @@ class TransformerModel(Tokenizing):
 
     def info(self) -> ModelInfo:
         facts, engine = self._network.facts, self._network.started
-        details = facts.details | {"libraries": libraries()}
+        details = facts.details | {"behaviour hash": facts.behaviour, "libraries": libraries()}
         if self._network.commit:
             details["hub commit"] = self._network.commit
         if engine and engine.passes:

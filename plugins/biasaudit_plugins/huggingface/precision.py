@@ -21,12 +21,14 @@ def computing_in(precision: Precision, network: Any) -> Iterator[None]:
 
     with ExitStack() as undo:
         backends: Any = torch.backends
-        for matmul, wanted in [
-            (backends.cuda.matmul, "tf32" if precision == "tf32" else "ieee"),
+        on_cards = "tf32" if precision == "tf32" else "ieee"
+        for kernels, wanted in [
+            (backends.cuda.matmul, on_cards),
+            (backends.cudnn.conv, on_cards),
             (backends.mkldnn.matmul, "ieee"),
         ]:
-            undo.callback(setattr, matmul, "fp32_precision", matmul.fp32_precision)
-            matmul.fp32_precision = wanted
+            undo.callback(setattr, kernels, "fp32_precision", kernels.fp32_precision)
+            kernels.fp32_precision = wanted
         undo.enter_context(torch.autocast(device, reduced, enabled=reduced is not None))
         # bf16 would round a logit near 16 by up to 0.06, which is more than all the layers add.
         if reduced and (output := network.get_output_embeddings()) is not None:

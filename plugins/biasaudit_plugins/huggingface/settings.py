@@ -21,3 +21,4 @@ class Settings:
     kind: Kind
     batch_tokens: int | None = None
     pooling: Pooling = field(default_factory=Pooling)
+    trust_remote_code: bool = False

@@ -9,6 +9,7 @@ from biasaudit.api import (
     Dataset,
     Embedding,
     Formula,
+    InputError,
     InputPath,
     Item,
     Measured,
@@ -79,6 +80,8 @@ class RatedPairs(Dataset):
         rows = read_table(
             self.path, {"word1": [], "word2": [], "score": ["rating"]}, encoding=self.encoding
         )
+        if blank := [r.where for r in rows if not (r.cells["word1"] and r.cells["word2"])]:
+            raise InputError(f"{blank[0]} needs two words. If it is a total, remove it.")
         items = [
             RatedPair(r.cells["word1"], r.cells["word2"], r.number("score"), where=r.where)
             for r in rows

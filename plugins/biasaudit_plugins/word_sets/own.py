@@ -1,5 +1,6 @@
 import json
 import re
+from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -24,6 +25,13 @@ _Words = Annotated[
     Annotated[Terms, Tag("list")] | Annotated[InputPath, Tag("file")],
     Discriminator(lambda given: "file" if isinstance(given, str | Path) else "list"),
 ]
+
+
+def _once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """json would keep the last of a repeated key, and say nothing."""
+    if repeated := [key for key, count in Counter(key for key, _ in pairs).items() if count > 1]:
+        raise ValueError(f"the key '{repeated[0]}' is repeated")
+    return dict(pairs)
 
 
 class OwnWordSets(Dataset):
@@ -81,9 +89,8 @@ class OwnWordSets(Dataset):
         assert self.path
         text = read_text(self.path, encoding=None)
         try:
-            content = (
-                json.loads(text) if text.lstrip().startswith(("{", "[")) else tomli.loads(text)
-            )
+            is_json = text.lstrip().startswith("{") or self.path.suffix.lower() == ".json"
+            content = json.loads(text, object_pairs_hook=_once) if is_json else tomli.loads(text)
         except ValueError as error:
             raise InputError(
                 f"{self.path} is neither valid JSON nor valid TOML: {error}. Name a plain list of "
