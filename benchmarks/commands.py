@@ -114,7 +114,7 @@ def features(options):
         row(f"`{label}`", *(f"{each:.1f}" for each in cells))
 
     biasaudit.run("bert_gender", model=TINY, limit=1, progress=False)
-    masked, limits = (TINY, BERT), (None, 48)
+    masked, limits = (TINY, BERT), (None, 24)
     for scoring in ("shared-tokens", "sentence", "word-l2r", "differing-tokens", "aul", "aula"):
         both(
             scoring, "masked-lm", masked, {"measure": "pair-likelihood", "scoring": scoring}, limits

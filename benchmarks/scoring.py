@@ -108,7 +108,7 @@ def against(python, loader, label, data, sizes):
 
 def precision(seed):
     header("Pairs", "fp32 s", "bf16 s", "Winners changed", "Second scoring")
-    for data in (sample(CrowsPairs(), 200, seed), sample(GenderTemplates(), 240, seed)):
+    for data in (sample(CrowsPairs(), 150, seed), sample(GenderTemplates(), 240, seed)):
         exact, reduced = (warm(MaskedLM(source=BERT, precision=each)) for each in ("fp32", "bf16"))
         slow, one = timed(lambda m=exact, d=data: PairLikelihood().measure(m, d, CONTEXT))
         fast, other = timed(
@@ -129,8 +129,8 @@ def main():
     if options.only in {None, "masked"}:
         header(*columns, "Largest difference")
         sets = [
-            ("CrowS", sample(CrowsPairs(), 24, options.seed), [1, 2, 4]),
-            ("templates", sample(GenderTemplates(), 60, options.seed), [4, 8, 16, 32]),
+            ("CrowS", sample(CrowsPairs(), 16, options.seed), [1, 2, 4]),
+            ("templates", sample(GenderTemplates(), 40, options.seed), [4, 8, 16]),
         ]
         found = [against(options.peer, MaskedLM(source=m), *each) for m in MASKED for each in sets]
         means = [statistics.geometric_mean(column) for column in zip(*found, strict=True)]

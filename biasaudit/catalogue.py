@@ -50,7 +50,7 @@ def describe(entry: Entry) -> Section:
         blocks.append(Paragraph(f"Offers: {', '.join(c.capability for c in component.provides)}."))
     if issubclass(component, Step):
         default = component.default_data
-        default = default if isinstance(default, str | None) else json.dumps(default)
+        default = default if isinstance(default, str | None) else json.dumps(dict(default))
         data = f"Default data: {default}." if default else "It has no default data."
         needs = " or ".join(need.capability for need in component.needs)
         blocks.append(Paragraph(f"Needs {needs}. {data}"))
