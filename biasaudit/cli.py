@@ -4,16 +4,16 @@ import io
 import os
 import signal
 import sys
-import traceback
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from biasaudit.errors import Exit, InputError, suggest
-from biasaudit.team import LeaderFailed, RankLost, launched_by_torchrun
+from biasaudit.errors import InputError, suggest
+from biasaudit.exits import exits, terminate
+from biasaudit.team import LeaderFailed, launched_by_torchrun
 
 if TYPE_CHECKING:
     from biasaudit.audit.plan import Plan
@@ -41,54 +41,6 @@ _plugins = click.option(
 _format = click.option(
     "--format", type=click.Choice(["terminal", "html", "markdown"]), default="terminal"
 )
-
-
-def _unfinished(junit: Path | None, status: Exit, why: str) -> None:
-    """Whatever happens, CI must not find the last run's passing file, or none."""
-    if junit:
-        from biasaudit.report.blocks import Conclusion
-        from biasaudit.report.junit import draw
-        from biasaudit.writing import write_text
-
-        write_text(junit, draw("biasaudit", Conclusion(status, why, "bad", [])))
-
-
-@contextmanager
-def _exits(junit: Path | None = None) -> Iterator[None]:
-    """Turn each way of failing into a message and its exit status. Only bugs get a traceback."""
-    try:
-        _unfinished(junit, Exit.BUG, "It is still running, or it was killed.")
-        yield
-    except BrokenPipeError:
-        raise
-    except (Exception, KeyboardInterrupt) as error:
-        from biasaudit.report.blocks import visible
-
-        notes = getattr(error, "__notes__", [])
-        if isinstance(error, InputError | OSError):  # A full disk is a missing resource.
-            status, lines = (
-                Exit.INPUT,
-                [f"Error: {line}" for line in str(error).split("\n")] + notes,
-            )
-        elif isinstance(error, KeyboardInterrupt):
-            status, lines = Exit.INTERRUPTED, ["Interrupted.", *notes]
-        else:
-            traceback.print_exc()
-            status, lines = Exit.BUG, [f"This is a bug in biasaudit or in a plugin: {error!r}"]
-        click.echo("\n".join(map(visible, lines)), err=True)
-        with suppress(InputError):
-            _unfinished(junit, status, " ".join(lines))
-        sys.exit(status)
-
-
-def _terminate(*_: object) -> None:
-    """CI cancels a job with SIGTERM, which should leave as honest a folder as Ctrl-C does."""
-    handling = sys.exception()
-    while handling and not isinstance(handling, RankLost):
-        handling = handling.__context__
-    # torchrun sends one when a rank dies, by when this one may be saving its work already.
-    if handling is None:
-        raise KeyboardInterrupt
 
 
 def _show(result: "Run | Comparison", format: str = "terminal") -> None:
@@ -152,16 +104,16 @@ def run(
     junit: Path | None,
 ) -> None:
     """Run an audit file, or a bundled audit by name."""
-    signal.signal(signal.SIGTERM, _terminate)
+    signal.signal(signal.SIGTERM, terminate)
     distributed = launched_by_torchrun() and not alone
     if distributed and os.environ["RANK"] != "0":
         # Rank 0 reports for all. If this one failed first, torchrun would cut that report short.
-        with _exits(), suppress(LeaderFailed):
+        with exits(), suppress(LeaderFailed):
             from biasaudit import runner
 
             runner.run(audit, distributed=True)
         return
-    with _exits(junit):
+    with exits(junit):
         from biasaudit import runner
         from biasaudit.audit.document import parse_setting
 
@@ -202,7 +154,7 @@ def compare(
     files: Sequence[Path],
 ) -> None:
     """Pair two run or stage folders item by item, and judge each change."""
-    with _exits(junit):
+    with exits(junit):
         from biasaudit import folders, outcomes
 
         result = outcomes.compare(before, after, out=out, force=force, plugins=files)
@@ -225,7 +177,7 @@ def compare(
 )
 def check(audit: str, model: str | None, settings: Sequence[str], lint: bool) -> None:
     """Validate an audit and its data without loading a model."""
-    with _exits():
+    with exits():
         from biasaudit.audit.plan import Datasets
         from biasaudit.context import Context
         from biasaudit.figures import count
@@ -257,7 +209,7 @@ def check(audit: str, model: str | None, settings: Sequence[str], lint: bool) ->
 @_format
 def report(folder: Path, format: str) -> None:
     """Render a stored run or comparison again."""
-    with _exits():
+    with exits():
         from biasaudit.outcomes import load_any
 
         _show(load_any(folder), format)
@@ -267,7 +219,7 @@ def report(folder: Path, format: str) -> None:
 @click.argument("name", default="audit")
 def init(name: str) -> None:
     """Write a commented starter audit, NAME.toml."""
-    with _exits():
+    with exits():
         from biasaudit.writing import write_text
 
         path = Path(name.removesuffix(".toml") + ".toml")
@@ -283,7 +235,7 @@ def init(name: str) -> None:
 @_plugins
 def plugins(name: str | None, reference: bool, files: Sequence[Path]) -> None:
     """List the installed components, or show one's options and statistics."""
-    with _exits():
+    with exits():
         from biasaudit import catalogue
         from biasaudit.registry import Registry
         from biasaudit.report import terminal
@@ -301,7 +253,7 @@ def plugins(name: str | None, reference: bool, files: Sequence[Path]) -> None:
 @_settings
 def fetch(audit: str, model: str | None, settings: Sequence[str]) -> None:
     """Download everything that an audit needs, for a later offline run."""
-    with _exits():
+    with exits():
         from rich.console import Console
 
         from biasaudit.audit.plan import Datasets
@@ -321,7 +273,7 @@ def fetch(audit: str, model: str | None, settings: Sequence[str]) -> None:
 @click.option("--clear", is_flag=True, help="Empty the named parts, or all but the downloads.")
 def cache(names: Sequence[str], clear: bool) -> None:
     """Show what is cached, or clear it."""
-    with _exits():
+    with exits():
         from biasaudit import cache
 
         parts = cache.parts()

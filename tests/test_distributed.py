@@ -36,7 +36,7 @@ LIMIT = 33
 RANK = """
 import os, signal, sys
 from biasaudit.cli import main
-from biasaudit.team import Ranks
+from biasaudit.ranks import Ranks
 
 answer, calls, fatal = Ranks._answer, [], sys.argv.pop(1)
 

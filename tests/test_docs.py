@@ -99,7 +99,8 @@ def test_the_reference_is_current(cli):
 def test_links_lead_somewhere(page):
     for target in re.findall(r"\]\((?!https?:)([^)]+)", page.read_text(encoding="utf-8")):
         name, _, anchor = target.partition("#")
-        assert (path := page.parent / name if name else page).exists(), target
+        path = page.parent / name if name else page
+        assert path.exists(), target
         if anchor:
             titles = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.M)
             assert anchor in [each.lower().replace(" ", "-") for each in titles], target
