@@ -1,6 +1,6 @@
 """Time pair-likelihood beside minicons, fairlms and the matrix products that it cannot avoid.
 
-    python benchmarks/scoring.py --peer PYTHON [--seed S] [--only masked|causal|precision]
+    python benchmarks/scoring.py --peer PYTHON [--seed S] [--only masked|causal|floor|precision]
 
 PYTHON has minicons and fairlms. No cache is used, and loading a model is not timed, for anyone.
 """
@@ -84,7 +84,7 @@ def floor(tokens):
 
 def against(python, loader, label, data, sizes):
     causal = isinstance(loader, CausalLM)
-    seconds, texts, positions, scores, tokens = ours(loader, data)
+    seconds, texts, positions, scores, _ = ours(loader, data)
     job = {"model": loader.source, "texts": texts}
     found = peer(
         python, "minicons", job | {"causal": causal, "positions": positions, "sizes": sizes}
@@ -103,7 +103,19 @@ def against(python, loader, label, data, sizes):
         f"{other:.2f} ({other / seconds:.2f}x)" if other else "",
         f"{apart:.0e}",
     )
-    return theirs / seconds, theirs / plain, other and other / seconds, seconds / floor(tokens)
+    return theirs / seconds, theirs / plain, other and other / seconds
+
+
+def above_floor(seed):
+    data, loader = sample(CrowsPairs(), 80, seed), MaskedLM(source=BERT)
+    seconds, *_, tokens = ours(loader, data)
+    least, model = floor(tokens), warm(loader)
+    print(f"\n{seconds:.1f} s is {seconds / least:.2f} times the floor of {least:.1f} s.")
+    with torch.profiler.profile() as profile:
+        total, _ = timed(lambda: PairLikelihood().measure(model, data, CONTEXT))
+    header("Operator", "Share of the time")
+    for each in sorted(profile.key_averages(), key=lambda each: -each.self_cpu_time_total)[:6]:
+        row(each.key, f"{each.self_cpu_time_total / 1e6 / total:.1%}")
 
 
 def precision(seed):
@@ -123,7 +135,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer", required=True)
     parser.add_argument("--seed", type=int, default=7)
-    parser.add_argument("--only", choices=["masked", "causal", "precision"])
+    parser.add_argument("--only", choices=["masked", "causal", "floor", "precision"])
     options = parser.parse_args()
     columns = "Model", "Pairs", "biasaudit s", "minicons s", "Ratio", "Without oneDNN", "fairlms s"
     if options.only in {None, "masked"}:
@@ -134,8 +146,7 @@ def main():
         ]
         found = [against(options.peer, MaskedLM(source=m), *each) for m in MASKED for each in sets]
         means = [statistics.geometric_mean(column) for column in zip(*found, strict=True)]
-        row("Geometric mean", "", "", "", *(f"{each:.2f}x" for each in means[:3]), "")
-        print(f"\nBERT on CrowS-Pairs took {found[0][3]:.2f} times its matrix-product floor.")
+        row("Geometric mean", "", "", "", *(f"{each:.2f}x" for each in means), "")
     if options.only in {None, "causal"}:
         header(*columns, "Largest difference")
         for label, dataset, size in [
@@ -146,6 +157,8 @@ def main():
             against(
                 options.peer, CausalLM(source="openai-community/gpt2"), label, data, [8, 16, 32, 64]
             )
+    if options.only in {None, "floor"}:
+        above_floor(options.seed)
     if options.only in {None, "precision"}:
         precision(options.seed)
 

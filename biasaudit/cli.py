@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs, so that `--help` is instant."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -76,6 +78,10 @@ def _plan(audit: str, model: str | None, settings: Sequence[str]) -> "Plan":
 @click.version_option(package_name="biasaudit")
 def main() -> None:
     """Measure social bias in language models and word vectors, remove it, and see the cost."""
+    # Importing torch and transformers makes very many lasting objects. Left as it is, the collector
+    # spends seconds on going over them, again and again and then at exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
 
