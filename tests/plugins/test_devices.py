@@ -115,6 +115,7 @@ def test_batches_grow_with_a_cards_free_memory(monkeypatch):
 def test_a_model_too_big_for_one_card_is_spread_by_whole_layers():
     with torch.device("meta"):
         network = transformers.GPT2LMHeadModel(transformers.GPT2Config())
+    network.tie_weights()
     cards = placement.spread(network, {0: 400_000_000, 1: 400_000_000})
     assert set(cards.values()) == {0, 1}
     assert max(name.count(".") for name in cards) == 2

@@ -143,7 +143,7 @@ def test_analogies_equal_gensims(word2vec, keyed):
     assert value(evidence, "accuracy") == pytest.approx(accuracy, abs=1e-3)
 
 
-@pytest.mark.parametrize(("cell", "told"), [("1,5", "not a number"), ("1.500", "ambiguous")])
+@pytest.mark.parametrize(("cell", "told"), [("1 500", "not a number"), ("1.500", "ambiguous")])
 def test_own_ratings_refuse_a_number_that_could_be_misread(cell, told):
     Path("r.csv").write_text(f"word1;word2;score\nw1;w2;{cell}\n")
     with pytest.raises(InputError, match=f"row 1 .*{told}"):
