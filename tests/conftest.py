@@ -11,6 +11,9 @@ import biasaudit
 from biasaudit.api import Context
 from biasaudit.cli import main
 
+# The workers start after this is set. With more threads each, they would fight over the cores.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 settings.register_profile("quick", max_examples=60, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
 
