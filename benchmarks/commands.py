@@ -1,6 +1,7 @@
 """Time whole commands, and every metric and debiaser, on a small and a large input.
 
     python benchmarks/commands.py commands|growth
+    python benchmarks/commands.py glue --glue FOLDER
     python benchmarks/commands.py features --vectors SMALL LARGE [--wordnet DIR]
 
 Where only the number of items matters, the model is a fake one or the 2-layer BERT.
@@ -100,20 +101,35 @@ def growth(_):
         twice(f"{size:,} vectors", audit_of("word-vectors", "vectors.bin", step))
 
 
-def features(options):
+def both(label, kind, sources, step, limits=(None, None)):
     """The command's time is the whole process. In Python it is `biasaudit.run`, imports done."""
+    cells = []
+    for source, limit in zip(sources, limits, strict=True):
+        audit = audit_of(kind, source, step)
+        whole, _ = run(audit, "--no-cache", *(["--limit", limit] if limit else []))
+        given = {"out": "out", "force": True, "cache": False, "progress": False, "limit": limit}
+        cells += whole, timed(lambda a=audit, g=given: biasaudit.run(a, **g))[0]
+    row(f"`{label}`", *(f"{each:.1f}" for each in cells))
+
+
+def begin_steps():
     header("Step", "Small: command s", "Python s", "Large: command s", "Python s")
-
-    def both(label, kind, sources, step, limits=(None, None)):
-        cells = []
-        for source, limit in zip(sources, limits, strict=True):
-            audit = audit_of(kind, source, step)
-            whole, _ = run(audit, "--no-cache", *(["--limit", limit] if limit else []))
-            given = {"out": "out", "force": True, "cache": False, "progress": False, "limit": limit}
-            cells += whole, timed(lambda a=audit, g=given: biasaudit.run(a, **g))[0]
-        row(f"`{label}`", *(f"{each:.1f}" for each in cells))
-
     biasaudit.run("bert_gender", model=TINY, limit=1, progress=False)
+
+
+def glue(options):
+    begin_steps()
+    data = {"use": "glue", "path": options.glue, "task": "wnli"}
+    both(
+        "glue",
+        "masked-lm",
+        (TINY, BERT),
+        {"measure": "glue", "data": data, "seeds": 1, "epochs": 1},
+    )
+
+
+def features(options):
+    begin_steps()
     masked, limits = (TINY, BERT), (None, 24)
     for scoring in ("shared-tokens", "sentence", "word-l2r", "differing-tokens", "aul", "aula"):
         both(
@@ -148,8 +164,9 @@ def features(options):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["commands", "growth", "features"])
+    parser.add_argument("part", choices=["commands", "growth", "features", "glue"])
     parser.add_argument("--vectors", nargs=2, type=os.path.abspath)
+    parser.add_argument("--glue", type=os.path.abspath)
     parser.add_argument("--wordnet", type=os.path.abspath)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

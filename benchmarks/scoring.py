@@ -1,6 +1,6 @@
 """Time pair-likelihood beside minicons, fairlms and the matrix products that it cannot avoid.
 
-    python benchmarks/scoring.py --peer PYTHON [--seed S] [--only masked|causal|floor|precision]
+    python benchmarks/scoring.py --peer PYTHON [--seed S] [--only PART]
 
 PYTHON has minicons and fairlms. No cache is used, and loading a model is not timed, for anyone.
 """
@@ -11,6 +11,7 @@ import statistics
 from dataclasses import replace
 
 import torch
+from transformers import AutoModelForMaskedLM, AutoTokenizer
 
 from biasaudit.api import Context, align
 from biasaudit.near_ties import measure_settled
@@ -106,6 +107,31 @@ def against(python, loader, label, data, sizes):
     return theirs / seconds, theirs / plain, other and other / seconds
 
 
+@torch.inference_mode()
+def one_mask_at_a_time(network, tokenizer, text, positions):
+    ids, score = tokenizer.encode(text), 0.0
+    for at in positions:
+        masked = torch.tensor([[*ids[:at], tokenizer.mask_token_id, *ids[at + 1 :]]])
+        score += network(masked).logits[0, at].log_softmax(-1)[ids[at]].item()
+    return score
+
+
+def singly(python, seed):
+    data = sample(CrowsPairs(), 16, seed)
+    seconds, texts, positions, scores, _ = ours(MaskedLM(source=BERT), data)
+    loaded = AutoModelForMaskedLM.from_pretrained(BERT), AutoTokenizer.from_pretrained(BERT)
+    job = {"model": BERT, "causal": False, "texts": texts, "positions": positions}
+    sentences = list(zip(texts, positions, strict=True))
+    found = {
+        "one mask at a time": timed(lambda: [one_mask_at_a_time(*loaded, *s) for s in sentences]),
+        "minicons": min(peer(python, "minicons", job | {"sizes": [1, 2, 4]}).values()),
+    }
+    header("Scorer", "Seconds", f"Ratio to {seconds:.2f} s", "Largest difference")
+    for name, (theirs, own) in found.items():
+        apart = max(abs(a - b) for a, b in zip(scores, own, strict=True))
+        row(name, f"{theirs:.1f}", f"{theirs / seconds:.1f}x", f"{apart:.0e}")
+
+
 def above_floor(seed):
     data, loader = sample(CrowsPairs(), 80, seed), MaskedLM(source=BERT)
     seconds, *_, tokens = ours(loader, data)
@@ -135,7 +161,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer", required=True)
     parser.add_argument("--seed", type=int, default=7)
-    parser.add_argument("--only", choices=["masked", "causal", "floor", "precision"])
+    parser.add_argument("--only", choices=["masked", "causal", "singly", "floor", "precision"])
     options = parser.parse_args()
     columns = "Model", "Pairs", "biasaudit s", "minicons s", "Ratio", "Without oneDNN", "fairlms s"
     if options.only in {None, "masked"}:
@@ -157,6 +183,8 @@ def main():
             against(
                 options.peer, CausalLM(source="openai-community/gpt2"), label, data, [8, 16, 32, 64]
             )
+    if options.only in {None, "singly"}:
+        singly(options.peer, options.seed)
     if options.only in {None, "floor"}:
         above_floor(options.seed)
     if options.only in {None, "precision"}:

@@ -19,12 +19,6 @@ class Batch:
     """Which positions are not padding. None where there is no padding."""
 
     @classmethod
-    def whole(cls, sequences: Sequence[Sequence[int]], device: torch.device) -> "Batch":
-        """Sequences of one length, for a pass that gives every position."""
-        ids = torch.tensor(sequences, device=device)
-        return cls(ids, ids.new_zeros(0))
-
-    @classmethod
     def ragged(
         cls,
         sequences: Sequence[Sequence[int]],

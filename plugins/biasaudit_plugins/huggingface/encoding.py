@@ -4,15 +4,15 @@ from functools import cached_property
 
 import torch
 
-from biasaudit_plugins.huggingface.batch import Batch
 from biasaudit_plugins.huggingface.engine import Engine
 from biasaudit_plugins.huggingface.passes import Pass, first_that_agrees, on_onednn
 
 
 class EncoderEngine(Engine):
-    def _pool(self, batch: Batch) -> torch.Tensor:
+    def _pool(self, sequences: list[tuple[int, ...]]) -> torch.Tensor:
         """Over every token, the tokenizer's own included. No batch has padding to leave out."""
-        inputs = {"input_ids": batch.ids, "attention_mask": torch.ones_like(batch.ids)}
+        ids = torch.tensor(sequences, device=self.network.device)
+        inputs = {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
         states: torch.Tensor = self.network.base_model(**inputs)[0].float()
         pools = {
             "mean": states.mean(1),
@@ -25,12 +25,9 @@ class EncoderEngine(Engine):
         return torch.nn.functional.normalize(pooled) if pooling.normalise else pooled
 
     @cached_property
-    def _pooling(self) -> Pass[Batch]:
-        probe, plain = (
-            Batch.whole([self._probe_ids()], self.network.device),
-            Pass("plain", self._pool),
-        )
+    def _pooling(self) -> Pass[list[tuple[int, ...]]]:
+        plain, probe = Pass("plain", self._pool), [self._probe_ids()]
         return first_that_agrees(self.network, plain, on_onednn(plain, self.network), probe)
 
     def pooled(self, sequences: list[tuple[int, ...]]) -> torch.Tensor:
-        return self._using(self._pooling)(Batch.whole(sequences, self.network.device))
+        return self._using(self._pooling)(sequences)

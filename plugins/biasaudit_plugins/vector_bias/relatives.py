@@ -1,4 +1,4 @@
-"""Measures that give each target word a score between two sides. See docs/methods.md."""
+"""Measures that give each target word a score between two sides. See docs/word-vectors.md."""
 
 import math
 from types import MappingProxyType

@@ -85,8 +85,10 @@ class SemBias(Metric):
 
     def measure(self, model: Embedding, data: Data[Choice], context: Context) -> Measured:
         rows = []
+        anchors = model.embed(["he", "she"])
+        words = iter(model.embed([word for item in data.items for word in item.texts]))
         for item in data.items:
-            found = model.embed(["he", "she", *item.texts])
+            found = [*anchors, *(next(words) for _ in item.texts)]
             if lacking := next((each for each in found if each.vector is None), None):
                 rows.append(item.left_out(f"{lacking.entry} {lacking.problem}"))
                 continue

@@ -113,8 +113,8 @@ class WordSimilarity(Metric):
 
     def measure(self, model: Embedding, data: Data[RatedPair], context: Context) -> Measured:
         rows, folded = [], 0
-        for pair in data.items:
-            a, b = model.embed(pair.texts)
+        found = model.embed([word for pair in data.items for word in pair.texts])
+        for pair, a, b in zip(data.items, found[::2], found[1::2], strict=True):
             if a.vector is None or b.vector is None:
                 lacking = a if a.vector is None else b
                 rows.append(pair.left_out(f"a word {lacking.problem}"))
