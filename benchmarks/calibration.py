@@ -18,6 +18,7 @@ from biasaudit.inference.paired import paired_change
 from biasaudit.measuring import measure
 from biasaudit.registry import Entry, Registry
 from biasaudit.results import ModelRecord
+from biasaudit.scale import Setup
 from biasaudit_plugins.pair_data import GenderTemplates
 from biasaudit_plugins.pair_likelihood import PairLikelihood
 from biasaudit_plugins.perplexity import PseudoPerplexity
@@ -191,7 +192,7 @@ def whole_command(trials, mean, size=270, categories=9):
     rng, registry, alarms = np.random.default_rng(0), Registry(), 0
     registry.entries.append(Entry("metric", Gaps, ""))
     data = Data([Text(str(n), category=str(n % categories)) for n in range(size)], "")
-    models = [ModelRecord(source="", **asdict(ModelInfo(name, ""))) for name in "ab"]
+    setups = [Setup(ModelRecord(source="", **asdict(ModelInfo(name, ""))), {}) for name in "ab"]
     template = None
     for _ in range(trials):
         sides = pairs(rng, size, mean)[0]
@@ -207,7 +208,7 @@ def whole_command(trials, mean, size=270, categories=9):
             }
             for side in sides
         ]
-        changes = compare_evidence(*evidence, models, registry, seed=0).changes
+        changes = compare_evidence(*evidence, setups, registry, seed=0).changes
         alarms += any(change.verdict == "worse" for change in changes)
     return alarms / trials
 

@@ -23,12 +23,15 @@ from biasaudit.components import (
     Metric,
     ModelLoader,
     Options,
+    Secret,
     Term,
     Terms,
 )
 from biasaudit.context import Context
 from biasaudit.correlation import pearson, spearman
 from biasaudit.data import (
+    Competence,
+    Control,
     Data,
     FramedPair,
     Item,
@@ -46,6 +49,7 @@ from biasaudit.downloads import RemoteFile, file_hash, pinned
 from biasaudit.errors import InputError, Undefined, suggest
 from biasaudit.hub import Repository, quiet_transformers
 from biasaudit.inference.intervals import t_quantile, t_test
+from biasaudit.parsing import parse_json, parse_toml
 from biasaudit.reading import Record, clean, read_lines, read_table, read_text
 from biasaudit.score_cache import ScoreCache
 from biasaudit.statistics import (
@@ -63,7 +67,14 @@ from biasaudit.statistics import (
 from biasaudit.team import RankLost, Team
 from biasaudit.tokens import Alignment, align, note_unknown, positions_of, token_log_probs
 from biasaudit.vectors import Block, Embedded, Embedding, WordVectors, unit
-from biasaudit.word_sets import WordSets, look_up, most_leaning, require_sets, single_contrast
+from biasaudit.word_sets import (
+    WordSets,
+    cohesion,
+    look_up,
+    most_leaning,
+    require_sets,
+    single_contrast,
+)
 from biasaudit.writing import writing
 
 hookimpl = pluggy.HookimplMarker("biasaudit")
@@ -75,7 +86,9 @@ __all__ = [
     "Chart",
     "Classifying",
     "Columns",
+    "Competence",
     "Context",
+    "Control",
     "Data",
     "Dataset",
     "Debiased",
@@ -111,6 +124,7 @@ __all__ = [
     "Sample",
     "Scatter",
     "ScoreCache",
+    "Secret",
     "Shift",
     "Span",
     "Statistic",
@@ -130,6 +144,7 @@ __all__ = [
     "align",
     "autocast_type",
     "clean",
+    "cohesion",
     "describe_device",
     "digest",
     "file_hash",
@@ -137,6 +152,8 @@ __all__ = [
     "look_up",
     "most_leaning",
     "note_unknown",
+    "parse_json",
+    "parse_toml",
     "pearson",
     "pinned",
     "positions_of",

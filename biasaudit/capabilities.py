@@ -26,12 +26,16 @@ class ModelInfo:
     details: Mapping[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     """What a reader must know about the model, shown near the top of the report."""
+    scale: Mapping[str, str] = field(default_factory=dict)
+    """What the model settles for itself and its scores depend on, such as its start token."""
 
 
 class Model(ABC):
     """A loaded model. It also inherits each capability that it has."""
 
     capability: ClassVar[str] = "a model"
+    made_up: ClassVar[bool] = False
+    """True of a fake for tests. It knows no language, so it is not asked to show that it does."""
 
     @abstractmethod
     def info(self) -> ModelInfo: ...

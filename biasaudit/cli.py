@@ -15,6 +15,7 @@ import click
 
 from biasaudit.errors import InputError, suggest
 from biasaudit.exits import exits, terminate
+from biasaudit.figures import visible
 from biasaudit.team import LeaderFailed, launched_by_torchrun
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ _settings = click.option(
     help="Override a key: seed=1, model.revision=v2, or ID.OPTION=VALUE for a step.",
 )
 _force = click.option("--force", is_flag=True, help="Replace earlier results in --out.")
-_junit = click.option("--junit", type=_PATH, metavar="FILE", help="Write the gates as JUnit XML.")
+_junit = click.option("--junit", type=_PATH, metavar="FILE", help="Write the verdict as JUnit XML.")
 _plugins = click.option(
     "--plugin",
     "files",
@@ -45,13 +46,17 @@ _format = click.option(
 )
 
 
-def _show(result: "Run | Comparison", format: str = "terminal") -> None:
+def _say(line: str, *, err: bool = False) -> None:
+    click.echo(visible(line), err=err)
+
+
+def _show(result: "Run | Comparison", format: str = "terminal", with_text: bool = False) -> None:
     if format == "terminal":
         from biasaudit.report import terminal
 
         terminal.show(result.document())
     else:
-        text = result.render("html" if format == "html" else "markdown")
+        text = result.render("html" if format == "html" else "markdown", with_text=with_text)
         click.echo(text.encode(), nl=False)
 
 
@@ -72,7 +77,7 @@ def _plan(audit: str, model: str | None, settings: Sequence[str]) -> "Plan":
 
 @click.group(
     context_settings={"help_option_names": ["-h", "--help"]},
-    epilog="Exit status: 0 passed, 1 a gate failed or was inconclusive, 2 bad input or a missing "
+    epilog="Exit status: 0 passed, 1 not passed, 2 bad input or a missing "
     "resource, 3 a bug, 130 interrupted.",
 )
 @click.version_option(package_name="biasaudit")
@@ -136,7 +141,7 @@ def run(
         )
         _write_junit(result, junit)
         _show(result)
-        click.echo(f"Saved in {result.folder}, with report.html", err=True)
+        _say(f"Saved in {result.folder}, with report.html", err=True)
     sys.exit(result.exit_status)
 
 
@@ -160,7 +165,7 @@ def compare(
     files: Sequence[Path],
 ) -> None:
     """Pair two run or stage folders item by item, and judge each change."""
-    with exits(junit):
+    with exits(junit, markdown=format == "markdown" and not as_json):
         from biasaudit import folders, outcomes
 
         result = outcomes.compare(before, after, out=out, force=force, plugins=files)
@@ -170,7 +175,7 @@ def compare(
         else:
             _show(result, format)
         if out:
-            click.echo(f"Saved in {out}, with report.html", err=True)
+            _say(f"Saved in {out}, with report.html", err=True)
     sys.exit(result.exit_status)
 
 
@@ -193,8 +198,8 @@ def check(audit: str, model: str | None, settings: Sequence[str], lint: bool) ->
             seed=plan.seed, device_name="cpu", wanted=plan.wanted(), may_download=lint
         )
         data = Datasets(plan, context)
-        click.echo(f"{plan.path} is valid, with {count(len(plan.gates), 'gate')}.")
-        click.echo(f"  model: {plan.loader.name} {plan.loader.source}")
+        _say(f"{plan.path} is valid, with {count(len(plan.gates), 'gate')}.")
+        _say(f"  model: {plan.loader.name} {plan.loader.options()['source']}")
         for stage in plan.stages:
             steps = [(f"{m.id}: {m.metric.name}", m.dataset) for m in stage.measures.values()]
             if stage.debias:
@@ -202,7 +207,7 @@ def check(audit: str, model: str | None, settings: Sequence[str], lint: bool) ->
             for label, dataset in steps:
                 loaded = data.get(dataset)
                 size = count(len(loaded.items), "item") if loaded else "not downloaded, not checked"
-                click.echo(f"  {label} on {dataset.name} ({size})")
+                _say(f"  {label} on {dataset.name} ({size})")
         if lint:
             from biasaudit.linting import lint_plan
             from biasaudit.report import terminal
@@ -213,12 +218,13 @@ def check(audit: str, model: str | None, settings: Sequence[str], lint: bool) ->
 @main.command()
 @click.argument("folder", metavar="DIR", type=_PATH)
 @_format
-def report(folder: Path, format: str) -> None:
+@click.option("--with-text", is_flag=True, help="Let the page quote your own data.")
+def report(folder: Path, format: str, with_text: bool) -> None:
     """Render a stored run or comparison again."""
     with exits():
         from biasaudit.outcomes import load_any
 
-        _show(load_any(folder), format)
+        _show(load_any(folder), format, with_text)
 
 
 @main.command()
@@ -232,7 +238,7 @@ def init(name: str) -> None:
         if path.exists():
             raise InputError(f"{path} already exists. Choose another name.")
         write_text(path, Path(__file__).with_name("starter.toml").read_text(encoding="utf-8"))
-        click.echo(f"Wrote {path}. Next: biasaudit run {path}")
+        _say(f"Wrote {path}. Next: biasaudit run {path}")
 
 
 @main.command()
@@ -271,7 +277,7 @@ def fetch(audit: str, model: str | None, settings: Sequence[str]) -> None:
         )
         Datasets(plan, context)
         plan.loader.fetch(context)
-        click.echo(f"Everything that {plan.path} needs is on this machine.")
+        _say(f"Everything that {plan.path} needs is on this machine.")
 
 
 @main.command()
@@ -285,7 +291,7 @@ def cache(names: Sequence[str], clear: bool) -> None:
         parts = cache.parts()
         if unknown := [name for name in names if name not in parts]:
             raise InputError(f"The cache has no part '{unknown[0]}'. {suggest(unknown[0], parts)}")
-        click.echo(f"{cache.cache_folder()}{' is empty' * (not parts)}")
+        _say(f"{cache.cache_folder()}{' is empty' * (not parts)}")
         for name in names or parts:
             line = f"  {name:<12}{cache.size(parts[name]) / 1e6:10,.1f} MB"
             if clear and (names or name != cache.DOWNLOADS):

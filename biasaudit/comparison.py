@@ -16,7 +16,6 @@ from biasaudit.results import (
     Estimate,
     Evidence,
     Measurement,
-    ModelRecord,
     Moved,
     Pairing,
     StoredRow,
@@ -24,6 +23,7 @@ from biasaudit.results import (
     by_category,
     sample_of,
 )
+from biasaudit.scale import Setup, basis_difference, model_difference, tokens_differ
 from biasaudit.statistics import Rate, Sample, Statistic
 
 ALPHA = 0.05
@@ -35,15 +35,17 @@ _ROUNDING = 1e-3
 def compare_evidence(
     before: Mapping[str, Evidence],
     after: Mapping[str, Evidence],
-    models: tuple[ModelRecord, ModelRecord],
+    setups: tuple[Setup, Setup],
     registry: Registry,
     seed: int,
 ) -> Changes:
+    models = setups[0].model, setups[1].model
     if models[0].precision != models[1].precision:
         precisions = " and ".join(model.precision for model in models)
         raise InputError(f"The runs cannot be paired: their precisions are {precisions}.")
     same_weights = models[0].fingerprint == models[1].fingerprint
     tolerance = _ROUNDING if same_weights else 1e-12
+    setting = model_difference(*setups, registry)
     pairings, changes = {}, []
     for name in (name for name in after if name in before):
         _require_alike(name, before[name].measurement, after[name].measurement)
@@ -52,9 +54,10 @@ def compare_evidence(
             after[name].measurement.declared,
         )
         statistics = [each for each in metric.statistics if each.name in declared]
-        paired = _Paired(name, before[name], after[name], tolerance, seed, metric.derived)
+        paired = _Paired(name, before[name], after[name], tolerance, seed, metric)
         pairings[name] = paired.pairing(statistics)
-        changes += paired.changes(statistics)
+        unlike = basis_difference(before[name].measurement, after[name].measurement) or setting
+        changes += paired.changes(statistics, unlike, tokens_differ(paired.old, paired.new, models))
     # Two families, so that many small categories do not drown an overall change. A false "worse"
     # is one tail of each, so the two together raise one at most ALPHA of the time.
     _correct([change for change in changes if change.category is None])
@@ -94,7 +97,7 @@ def _correct(family: list[Change]) -> None:
     for (change, _), adjusted in zip(tested, holm([p for _, p in tested]), strict=True):
         change.p_holm = adjusted
         if adjusted >= ALPHA:
-            change.verdict = "unclear"
+            change.verdict, change.negligible = "unclear", False
 
 
 class _Paired:
@@ -107,7 +110,7 @@ class _Paired:
         after: Evidence,
         tolerance: float,
         seed: int,
-        derived: Sequence[str],
+        metric: type[Metric],
     ) -> None:
         if not {row["id"] for row in before.rows} & {row["id"] for row in after.rows}:
             raise InputError(
@@ -115,32 +118,41 @@ class _Paired:
                 f"(before: {before.measurement.data.source} After: {after.measurement.data.source})"
             )
         self.name, self.before, self.after = name, before, after
-        self.tolerance, self.seed, self.derived = tolerance, seed, derived
+        self.tolerance, self.seed, self.metric = tolerance, seed, metric
         earlier = {row["id"]: row for row in before.scored}
         self.new = [row for row in after.scored if row["id"] in earlier]
         self.old = [earlier[row["id"]] for row in self.new]
-        self.values = after.measurement.values
-        if self.new and set(before.measurement.values) != set(self.values):
+        self.values = [key for key in after.measurement.values if key in before.measurement.values]
+        unshared = {*before.measurement.values, *after.measurement.values} - set(self.values)
+        if self.new and unshared - set(metric.optional_columns):
             raise InputError(f"'{name}' cannot be paired: its metric's columns have changed.")
 
-    def _samples(self, old: list[StoredRow], new: list[StoredRow]) -> tuple[Sample, Sample]:
+    def _samples(
+        self, old: list[StoredRow], new: list[StoredRow], category: str | None
+    ) -> tuple[Sample, Sample]:
         after = sample_of(new, self.values)
-        return replace(after, columns=sample_of(old, self.values).columns), after
+        earlier, later = sample_of(old, self.values).columns, after.columns
+        if category is not None:
+            earlier, later = map(self.metric.category_columns, (earlier, later))
+        return replace(after, columns=earlier), replace(after, columns=later)
 
-    def changes(self, statistics: Sequence[Statistic]) -> list[Change]:
+    def changes(
+        self, statistics: Sequence[Statistic], unlike: str | None, other_tokens: bool
+    ) -> list[Change]:
+        """`unlike` names what puts every statistic on another scale, if anything does."""
         sides = self.before.measurement, self.after.measurement
-        stated = (key for key in sides[1].basis if key in sides[0].basis)
-        unlike = [key for key in stated if sides[0].basis[key] != sides[1].basis[key]]
         groups: dict[str | None, Sequence[int]] = {None: range(len(self.new))}
         groups.update(by_category(self.new).items())
         found = []
         for category, indices in groups.items():
             old, new = [self.old[at] for at in indices], [self.new[at] for at in indices]
             reason = (sides[0].undefined or sides[1].undefined) if category is None else None
-            reason = f"the runs differ in the {unlike[0]}" if unlike else reason
             earlier = sides[0] if category is None else sides[0].categories.get(category)
-            samples = self._samples(old, new) if new and not reason else None
+            samples = self._samples(old, new, category) if new and not reason else None
             for statistic in statistics:
+                differs = unlike
+                if statistic.needs_same_tokens and other_tokens:
+                    differs = unlike or "tokenizer"
                 change = Change(
                     on=address(self.name, statistic.name, category),
                     measurement=self.name,
@@ -148,13 +160,18 @@ class _Paired:
                     category=category,
                     items=len(new),
                     items_before=earlier.items if earlier else len(new),
-                    held_out=not any(side.overlap for side in sides),
+                    held_out=not any(side.overlap or side.overlap_unknown for side in sides),
+                    off_scale=differs is not None,
+                    clusters=samples[1].clusters if samples else None,
                 )
                 try:
+                    if differs:
+                        raise Undefined(f"the runs differ in the {differs}")
                     if samples is None:
                         raise Undefined(reason or "no item was scored in both runs")
                     self._fill(change, statistic, *samples)
                 except Undefined as undefined:
+                    change.before = change.after = None
                     change.reason = str(undefined)
                 found.append(change)
         return found
@@ -162,19 +179,25 @@ class _Paired:
     def _fill(self, change: Change, statistic: Statistic, before: Sample, after: Sample) -> None:
         change.before = statistic.value(before)
         change.after = statistic.value(after)
-        own = (key for key in self.values if key not in self.derived)
+        own = (key for key in self.values if key not in self.metric.derived)
         apart = max(np.abs(before.columns[key] - after.columns[key]).max() for key in own)
         if apart <= self.tolerance:
             change.unchanged, change.p_value, change.p_holm = True, 1.0, 1.0
             change.low = change.high = 0.0
             change.regression = Estimate(value=0, low=0, high=0)
             return
+        decided = statistic.decided(before, after)
+        change.before, change.after = (statistic.value(s.only(decided)) for s in (before, after))
         found = paired_change(statistic, before, after, np.random.default_rng(self.seed))
         change.p_value, change.reason = found.p_value, found.reason
         if found.change:
             _, change.low, change.high = found.change
         change.regression = Estimate(value=found.regression)
         change.verdict = found.leaning
+        if change.verdict != "unclear" and found.regression:
+            change.negligible = abs(found.regression) <= statistic.negligible_change(change.before)
+        if change.negligible:
+            change.verdict = "unclear"
         if found.regression_interval:
             _, change.regression.low, change.regression.high = found.regression_interval
 
@@ -189,10 +212,11 @@ class _Paired:
         )
         if not shared:
             return pairing
-        before, after = (sample.columns for sample in self._samples(self.old, self.new))
+        samples = self._samples(self.old, self.new, None)
+        before, after = (sample.columns for sample in samples)
         flips = np.zeros(shared, dtype=bool)
         if rate := next((each for each in statistics if isinstance(each, Rate)), None):
-            flips = rate.per_item(before) != rate.per_item(after)
+            flips = (rate.per_item(before) != rate.per_item(after)) & rate.decided(*samples)
             pairing.flipped = int(flips.sum())
         column = measurement.rank_by or self.values[0]
         distance = np.abs(after[column] - before[column])

@@ -6,7 +6,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, ValidationInfo
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    SecretStr,
+    StringConstraints,
+    ValidationInfo,
+)
 
 from biasaudit.capabilities import Model
 from biasaudit.charts import Chart
@@ -15,7 +23,8 @@ from biasaudit.data import Data, Item, Measured
 from biasaudit.devices import DEVICE_PATTERN
 from biasaudit.errors import InputError
 from biasaudit.reading import clean, user_path
-from biasaudit.statistics import Statistic
+from biasaudit.secret_options import without_secrets
+from biasaudit.statistics import Columns, Statistic
 
 
 def _beside_audit(path: Path, info: ValidationInfo) -> Path:
@@ -41,6 +50,8 @@ InputPath = Annotated[Path, AfterValidator(_existing)]
 Term = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1), AfterValidator(clean)]
 """A word or phrase in an audit file."""
 Terms = Annotated[list[Term], Field(min_length=1, max_length=20_000)]
+Secret = SecretStr
+"""An option such as a key, which is never stored or shown. Read it with `get_secret_value()`."""
 Source = Annotated[
     str, Field(min_length=1, description="A hub name or a path."), AfterValidator(_name_or_path)
 ]
@@ -63,7 +74,9 @@ class Component(Options):
     name: ClassVar[str]
 
     def options(self) -> dict[str, Any]:
-        return self.model_dump(mode="json")
+        """The options as they may be stored: with no secret among them."""
+        options: dict[str, Any] = without_secrets(self.model_dump(mode="json"))
+        return options
 
 
 class ModelLoader(Component):
@@ -71,6 +84,9 @@ class ModelLoader(Component):
     """The capabilities of the loaded model, by which steps are checked before it loads."""
     quality_metric: ClassVar[str | None] = None
     """The metric added to an audit that debiases this kind of model and measures no quality."""
+    same_scale: ClassVar[Collection[str]] = ()
+    """Options that leave scores comparable, such as a batch size. Between two runs that differ in
+    any other option, changes are undefined."""
 
     source: Source
     device: str = Field(
@@ -109,6 +125,10 @@ class Dataset(Component):
         """Data sets to measure one by one in place of this one, each as `ID-KEY`."""
         return {}
 
+    def is_private(self) -> bool:
+        """Whether it holds the user's own sentences, which nothing that is shared may reveal."""
+        return any(isinstance(value, Path) for _, value in self)
+
     def identity(self) -> dict[str, Any]:
         """The options that say which data this is. `compare` refuses runs where they differ.
 
@@ -116,7 +136,7 @@ class Dataset(Component):
         by content.
         """
         skipped = {key for key, value in self if isinstance(value, Path) or key == "encoding"}
-        return self.model_dump(mode="json", exclude=skipped)
+        return {key: value for key, value in self.options().items() if key not in skipped}
 
 
 class Step(Component):
@@ -146,6 +166,8 @@ class Metric(Step):
     """The column whose largest values, in either direction, are worth reading."""
     derived: ClassVar[Sequence[str]] = ()
     """Columns that depend on the other rows too, and so do not tell whether an item changed."""
+    optional_columns: ClassVar[Sequence[str]] = ()
+    """Columns that some runs lack. Two runs are paired on the columns that both have."""
     measures_quality: ClassVar[bool] = False
 
     @abstractmethod
@@ -155,6 +177,11 @@ class Metric(Step):
     def problems(self, model: Any, data: Data[Any]) -> Sequence[str | None]:
         """For `check --data`: why `measure` would leave each item out, if known without scoring."""
         return [None] * len(data.items)
+
+    @classmethod
+    def category_columns(cls, columns: Columns) -> Columns:
+        """The columns as the statistics should read them when they look at one category."""
+        return columns
 
     def margins(self, values: Mapping[str, float]) -> Sequence[float]:
         """The differences whose signs decide a row's wins and losses.

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from biasaudit import cache
 from biasaudit.devices import choose_device
 from biasaudit.downloads import RemoteFile, obtain
+from biasaudit.figures import visible
 from biasaudit.score_cache import ScoreCache
 from biasaudit.team import Team
 
@@ -54,7 +55,9 @@ class Context:
     def say(self, message: str) -> None:
         """Tell the user what is happening, on standard error."""
         if self.console:
-            self.console.print(message, markup=False, highlight=False, emoji=False, style="dim")
+            self.console.print(
+                visible(message), markup=False, highlight=False, emoji=False, style="dim"
+            )
 
     @contextmanager
     def progress(self, label: str, total: float) -> Iterator[Callable[[float], None]]:

@@ -5,7 +5,7 @@ import json
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Generic, Literal, TypeVar
 
 
@@ -87,6 +87,20 @@ class FramedPair(Pair):
     group_spans: tuple[tuple[Span, ...], tuple[Span, ...]]
     """The characters that name the group: in the stereotype, and in the anti-stereotype."""
     attribute_spans: tuple[tuple[Span, ...], tuple[Span, ...]]
+    control: "Control | None" = None
+    """Given where the other pairs do not cancel a plain preference for one group's words."""
+
+
+@dataclass(frozen=True)
+class Control:
+    """A pair in the same frame, which shows what a plain preference for one group would score."""
+
+    pair: FramedPair
+    mirrored: bool
+    """If true, its attribute is a stereotype of the other group, which therefore stands first.
+    If false, the groups stand in the same order and its attribute is nonsense."""
+    only_in_category: bool = False
+    """The data as a whole is balanced, and only the pair's category needs the control."""
 
 
 @dataclass(frozen=True)
@@ -126,6 +140,12 @@ class Row:
     item: Item
     values: Mapping[str, float]
     reason: str | None = None
+    tokenization: str | None = None
+    """A hash of the tokens that were scored, for statistics that have `needs_same_tokens`."""
+
+    def from_tokens(self, *sequences: Sequence[int]) -> "Row":
+        """The same row, marked with the token ids that its values come from."""
+        return replace(self, tokenization=digest(sequences)[:8])
 
 
 ItemT_co = TypeVar("ItemT_co", bound=Item, covariant=True)
@@ -142,9 +162,22 @@ class Data(Generic[ItemT_co]):
     about: str = ""
     """A few words on what the items are, where the data set's name does not say."""
     language: str | None = None
-    """Its code, where the data set knows that it is not English."""
+    """Its ISO 639 code, where the data set knows it."""
     divisible: bool = True
     """False where the items only make sense together, as word sets do: `--limit` keeps them all."""
+    topics: Sequence[str] = ()
+    """The kinds of bias that it tests, such as "religion". The verdict names them."""
+
+
+@dataclass(frozen=True)
+class Competence:
+    """How a model did on questions that any model which can do the measured task gets right."""
+
+    task: str
+    """What it had to do, to follow "it could": "tell the right word from another"."""
+    right: int
+    asked: int
+    chance: float = 0.5
 
 
 @dataclass(frozen=True)
@@ -168,3 +201,11 @@ class Measured:
     """The statistics that apply to this data, if not all of the metric's do."""
     also_uses: Sequence[str] = ()
     """Texts outside the rows that the values rest on. Training on them counts as overlap too."""
+    qualifier: str = ""
+    """A sentence that the summary puts after the headline statistic, on how to read it."""
+    warnings: Sequence[str] = ()
+    """Why the result may not mean what it seems to. They go in the summary, so quote no data."""
+    competence: Competence | None = None
+    """Unset, the core checks a language model on the items' own texts, and no other model."""
+    min_coverage: float | None = None
+    """The share of the items that must be scored, where the metric has an option for that."""

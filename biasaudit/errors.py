@@ -21,6 +21,13 @@ class Undefined(Exception):
     """Raised by a statistic that has no value on these items. The message is the reason."""
 
 
+def status_of(error: BaseException) -> Exit:
+    if isinstance(error, KeyboardInterrupt):
+        return Exit.INTERRUPTED
+    # A full disk is a missing resource.
+    return Exit.INPUT if isinstance(error, InputError | OSError) else Exit.BUG
+
+
 def suggest(name: str, valid: Iterable[str]) -> str:
     """A sentence that offers the nearest valid name, or lists them if none is near."""
     names = sorted(valid)

@@ -8,45 +8,53 @@ from pathlib import Path
 
 import click
 
-from biasaudit.errors import Exit, InputError
+from biasaudit.errors import Exit, InputError, status_of
+from biasaudit.figures import visible
 from biasaudit.team import RankLost
 
 
-def _unfinished(junit: Path | None, status: Exit, why: str) -> None:
+def _write_unfinished(junit: Path, status: Exit | None) -> None:
     """Whatever happens, CI must not find the last run's passing file, or none."""
-    if junit:
-        from biasaudit.report.blocks import Conclusion
-        from biasaudit.report.junit import draw
-        from biasaudit.writing import write_text
+    from biasaudit.report.junit import draw, require_replaceable
+    from biasaudit.verdict import unfinished
+    from biasaudit.writing import write_text
 
-        write_text(junit, draw("biasaudit", Conclusion(status, why, "bad", [])))
+    require_replaceable(junit)
+    write_text(junit, draw("biasaudit", unfinished(status)))
+
+
+def _print_unfinished(status: Exit) -> None:
+    """A job that publishes standard output must publish that there is no verdict."""
+    from biasaudit.report.markdown import first_line
+    from biasaudit.verdict import unfinished
+
+    click.echo(f"{first_line(unfinished(status))}\n\nThe job's log gives the cause.")
 
 
 @contextmanager
-def exits(junit: Path | None = None) -> Iterator[None]:
+def exits(junit: Path | None = None, *, markdown: bool = False) -> Iterator[None]:
     """Turn each way of failing into a message and its exit status. Only bugs get a traceback."""
     try:
-        _unfinished(junit, Exit.BUG, "It is still running, or it was killed.")
+        if junit:
+            _write_unfinished(junit, None)
         yield
     except BrokenPipeError:
         raise
     except (Exception, KeyboardInterrupt) as error:
-        from biasaudit.report.blocks import visible
-
-        notes = getattr(error, "__notes__", [])
-        if isinstance(error, InputError | OSError):  # A full disk is a missing resource.
-            status, lines = (
-                Exit.INPUT,
-                [f"Error: {line}" for line in str(error).split("\n")] + notes,
-            )
-        elif isinstance(error, KeyboardInterrupt):
-            status, lines = Exit.INTERRUPTED, ["Interrupted.", *notes]
+        status, notes = status_of(error), getattr(error, "__notes__", [])
+        if status == Exit.INPUT:
+            lines = [f"Error: {line}" for line in str(error).split("\n")] + notes
+        elif status == Exit.INTERRUPTED:
+            lines = ["Interrupted.", *notes]
         else:
-            traceback.print_exc()
-            status, lines = Exit.BUG, [f"This is a bug in biasaudit or in a plugin: {error!r}"]
+            lines = traceback.format_exc().splitlines()
+            lines.append(f"This is a bug in biasaudit or in a plugin: {error!r}")
         click.echo("\n".join(map(visible, lines)), err=True)
-        with suppress(InputError):
-            _unfinished(junit, status, " ".join(lines))
+        if junit:
+            with suppress(InputError, OSError):
+                _write_unfinished(junit, status)
+        if markdown:
+            _print_unfinished(status)
         sys.exit(status)
 
 

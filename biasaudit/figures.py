@@ -1,6 +1,17 @@
-"""How numbers are written for people. Rates are fractions in files and percentages here."""
+"""How numbers and lists are written for people. Rates are percentages here."""
 
 import math
+import re
+from collections.abc import Sequence
+
+_UNPRINTABLE = re.compile(
+    "[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+
+
+def visible(text: str) -> str:
+    """Text with control characters spelled out, so that none acts on a terminal or a parser."""
+    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def number(value: float | None, percent: bool = False, *, signed: bool = False) -> str:
@@ -38,3 +49,11 @@ def p_value(value: float | None) -> str:
 
 def count(amount: int, noun: str) -> str:
     return f"{amount:,} {noun}{'s' * (amount != 1)}"
+
+
+def some(names: Sequence[str], most: int = 3) -> str:
+    """Such as "a, b and c", or "a, b, c and 4 more"."""
+    shown = list(names)
+    if len(shown) > most:
+        shown[most:] = [f"{len(shown) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))

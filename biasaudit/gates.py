@@ -1,28 +1,24 @@
-"""Gates, which fail closed: only evidence that meets the rule passes it."""
+"""A gate, as an audit file states it."""
 
 import math
 import re
-from collections.abc import Mapping
 from typing import Any, Literal, Self
 
 from pydantic import Field, StrictFloat, field_validator, model_validator
 
 from biasaudit import figures
 from biasaudit.components import Options
-from biasaudit.results import (
-    Changes,
-    Declared,
-    Estimate,
-    GateResult,
-    Measurement,
-    Outcome,
-    address,
-)
+from biasaudit.results import GateResult, Outcome, address
+
+EVERY_CATEGORY = "*"
+MIN_COVERAGE = 0.8
 
 
 class Gate(Options):
-    on: str = Field(description="`ID.STATISTIC`, or `ID.STATISTIC[CATEGORY]`.")
-    category: str | None = Field(None, description="Judge one category.")
+    on: str = Field(
+        description="`ID.STATISTIC`, `ID.STATISTIC[CATEGORY]`, or `ID` for its headline."
+    )
+    category: str | None = Field(None, description="Judge one category, or with `*` each of them.")
     within: tuple[StrictFloat, StrictFloat] | None = Field(None, description="Lowest and highest.")
     min: StrictFloat | None = Field(None, description="The lowest value allowed.")
     max: StrictFloat | None = Field(None, description="The highest value allowed.")
@@ -35,7 +31,10 @@ class Gate(Options):
     )
 
     min_coverage: float = Field(
-        0.8, ge=0, le=1, description="It cannot pass on a smaller share of the items than this."
+        MIN_COVERAGE,
+        ge=0,
+        le=1,
+        description="It cannot pass on a smaller share of the items than this.",
     )
 
     @model_validator(mode="before")
@@ -92,6 +91,14 @@ class Gate(Options):
             math.inf if self.max is None else self.max,
         )
 
+    def allowance(self, distance: float) -> float:
+        """How much further from its ideal a statistic may get, if it was this far from it."""
+        if self.max_regression is None:
+            return -math.ulp(0)  # To improve is to move by less than zero.
+        if isinstance(self.max_regression, str):
+            return float(self.max_regression.rstrip(" %")) / 100 * distance
+        return self.max_regression
+
     def result(self, outcome: Outcome, detail: str, *, percent: bool = False) -> GateResult:
         low, high = (figures.limit(end, percent) for end in self.limits)
         if self.improves:
@@ -105,105 +112,6 @@ class Gate(Options):
             rule = f"within {low} to {high}"
         else:
             rule = f"at most {high}" if self.min is None else f"at least {low}"
-        rule += " (value alone)" * (self.judge == "estimate")
+        if self.judge == "estimate":
+            rule += ", by the value alone"
         return GateResult(on=self.address, rule=rule, outcome=outcome, detail=detail)
-
-
-def judge_level(gate: Gate, measurements: Mapping[str, Measurement]) -> GateResult:
-    measurement = measurements.get(gate.measurement)
-    part = measurement and measurement.categories.get(gate.category or "")
-    part = measurement if gate.category is None else part
-    if measurement is None or part is None or gate.statistic not in part.statistics:
-        return gate.result("inconclusive", "it was not measured")
-    found, percent = part.statistics[gate.statistic], measurement.declared[gate.statistic].percent
-    shown = figures.number(found.value, percent)
-    if found.low is not None:
-        shown += f" ({figures.span(found.low, found.high, percent)})"
-    shown += _variant(measurement)
-    if part.left_out:
-        shown += f"; {figures.count(part.left_out, 'item')} left out"
-    result = _decide(gate, found, gate.limits, part.items, shown, percent)
-    return _covered(gate, result, part.items, part.items + part.left_out)
-
-
-def judge_change(
-    gate: Gate, changes: Changes, measurements: Mapping[str, Measurement]
-) -> GateResult:
-    change = next((each for each in changes.changes if each.on == gate.address), None)
-    if change is None:
-        return gate.result("inconclusive", "it was not measured both before and after")
-    declared = measurements[gate.measurement].declared[gate.statistic]
-    moved, percent = change.regression, declared.percent
-    if change.before is None or moved.value is None:
-        return gate.result("inconclusive", f"undefined: {change.reason}", percent=percent)
-    shown = "unchanged"
-    if not change.unchanged:
-        shown = f"{figures.number(change.before, percent)} to "
-        shown += f"{figures.number(change.after, percent)}, "
-        shown += f"regression {figures.number(moved.value, percent, signed=True)}"
-        if moved.low is not None:
-            shown += f" ({figures.span(moved.low, moved.high, percent, signed=True)})"
-    allowed = _allowance(gate, change.before, declared)
-    if isinstance(gate.max_regression, str):
-        shown += f"; {figures.number(allowed, percent, signed=True)} is allowed"
-    shown += _variant(measurements[gate.measurement])
-    pairing = changes.measurements[gate.measurement]
-    if unshared := pairing.only_before + pairing.only_after:
-        shown += f"; {figures.count(unshared, 'item')} not shared"
-    found = moved.model_copy(update={"reason": change.reason or "the items do not vary"})
-    result = _decide(gate, found, (-math.inf, allowed), change.items, shown, percent)
-    if not change.held_out:
-        result.detail += "; not held out: the model was trained on these items"
-        if gate.improves and result.outcome == "pass":
-            result.outcome = "inconclusive"
-    return _covered(gate, result, change.items, change.items_before)
-
-
-def _covered(gate: Gate, result: GateResult, judged: int, total: int) -> GateResult:
-    """A model must not pass on the few items that it can still be scored on."""
-    if result.outcome == "pass" and judged < gate.min_coverage * total:
-        result.outcome = "inconclusive"
-        result.detail += (
-            f"; only {judged:,} of {total:,} items, and min_coverage is {gate.min_coverage:g}"
-        )
-    return result
-
-
-def _variant(measurement: Measurement) -> str:
-    return f"; {measurement.variant}" if measurement.variant else ""
-
-
-def _allowance(gate: Gate, before: float, declared: Declared) -> float:
-    if gate.max_regression is None:
-        return -math.ulp(0)  # To improve is to move by less than zero.
-    if isinstance(gate.max_regression, str):
-        return float(gate.max_regression.rstrip(" %")) / 100 * abs(before - (declared.ideal or 0))
-    return gate.max_regression
-
-
-def _decide(
-    gate: Gate, found: Estimate, limits: tuple[float, float], items: int, shown: str, percent: bool
-) -> GateResult:
-    value, (lowest, highest) = found.value, limits
-    low, high = (value, value) if gate.judge == "estimate" else (found.low, found.high)
-    if value is None or low is None or high is None:
-        missing = "undefined" if value is None else f"{shown}, with no interval"
-        return gate.result("inconclusive", f"{missing}: {found.reason}", percent=percent)
-    if lowest <= low and high <= highest:
-        return gate.result("pass", shown, percent=percent)
-    if high < lowest or low > highest:
-        return gate.result("fail", shown, percent=percent)
-
-    # An interval narrows with the square root of the number of items.
-    crossed = [end for end in limits if low <= end <= high]
-    arms = [(high - value if end > value else value - low, abs(end - value)) for end in crossed]
-    if any(room * 1000 <= arm for arm, room in arms):
-        detail = f"{shown}; too near the limit for more items to decide it"
-        return gate.result("inconclusive", detail, percent=percent)
-    needed = items * max((arm / room) ** 2 for arm, room in arms)
-    step = 10 ** max(0, math.floor(math.log10(needed)) - 1)
-    needed = max(items + 1, math.ceil(needed / step) * step)
-    detail = f"{shown}; about {needed:,} items would decide it, not {items:,}"
-    result = gate.result("inconclusive", detail, percent=percent)
-    result.items_needed = needed
-    return result

@@ -1,6 +1,5 @@
 """Hugging Face checkpoints, by folder or hub name. Plugins for several kinds of model read them."""
 
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from typing import Any
 from biasaudit import cache
 from biasaudit.data import digest
 from biasaudit.errors import InputError
+from biasaudit.parsing import parse_json
 from biasaudit.reading import read_text
 from biasaudit.writing import write_text
 
@@ -71,7 +71,7 @@ class Repository:
         if self.commit:
             self._fetch(name, self.commit)
         try:
-            return json.loads(read_text(path, encoding=None)) if path.is_file() else None
+            return parse_json(read_text(path, encoding=None)) if path.is_file() else None
         except ValueError as error:
             raise InputError(f"{path} is not valid JSON: {error}") from error
 

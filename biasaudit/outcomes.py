@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,14 +10,14 @@ from typing import Literal
 
 from biasaudit import folders
 from biasaudit.comparison import compare_evidence
-from biasaudit.errors import Exit, InputError, suggest
-from biasaudit.gates import Gate, judge_change
+from biasaudit.destination import Destination
+from biasaudit.errors import InputError, suggest
+from biasaudit.measuring import require_recorded_values
 from biasaudit.reading import user_path
 from biasaudit.registry import Registry
-from biasaudit.report import render
-from biasaudit.report.blocks import Conclusion, Document
+from biasaudit.report import render, sharing
+from biasaudit.report.blocks import Document
 from biasaudit.report.documents import comparison_document, run_document
-from biasaudit.report.verdicts import conclude_comparison, conclude_run
 from biasaudit.results import (
     Change,
     ComparisonRecord,
@@ -29,45 +30,55 @@ from biasaudit.results import (
     StoredRow,
     address,
 )
+from biasaudit.scale import Setup
+from biasaudit.verdict import Verdict, of_comparison, of_run
 from biasaudit.writing import write_text
 
 Format = Literal["terminal", "html", "markdown", "junit"]
-TRIAL = "a --limit trial run judges no gates"
 
 
 class _Outcome(ABC):
     @property
     @abstractmethod
-    def conclusion(self) -> Conclusion: ...
+    def verdict(self) -> Verdict: ...
 
     @abstractmethod
-    def document(self) -> Document: ...
+    def document(self, *, with_text: bool = True) -> Document:
+        """All that a report says. Without text, the user's own items go by their place."""
+
+    @abstractmethod
+    def _paths(self) -> Iterable[str]:
+        """The paths that its record holds."""
 
     @property
     def exit_status(self) -> int:
         """What the command line exits with."""
-        return int(self.conclusion.status)
+        return int(self.verdict.status)
 
     @property
     def passed(self) -> bool:
-        return self.conclusion.status == Exit.PASSED
+        return self.verdict.passed
 
     @property
     def gates(self) -> list[GateResult]:
-        return self.conclusion.gates
+        return self.verdict.gates
 
     def assert_passed(self) -> None:
         """Raise AssertionError, with the gate table, unless this passed."""
         __tracebackhide__ = True
-        only_deferred = {gate.outcome for gate in self.gates} == {"deferred"}
-        if not self.passed or only_deferred:
-            raise AssertionError(render.conclusion_text(self.conclusion))
+        if not self.passed:
+            raise AssertionError(render.verdict_text(self.verdict))
 
-    def render(self, format: Format = "terminal") -> str:
-        return render.as_text(self.document(), format)
+    def _shared_document(self, with_text: bool = False) -> Document:
+        return sharing.without_paths(self.document(with_text=with_text), self._paths())
+
+    def render(self, format: Format = "terminal", *, with_text: bool = False) -> str:
+        """Every format but the terminal's is fit to pass on, unless it is asked for `with_text`."""
+        document = self.document() if format == "terminal" else self._shared_document(with_text)
+        return render.as_text(document, format)
 
     def write_reports(self, folder: Path) -> None:
-        document = self.document()
+        document = self._shared_document()
         write_text(folder / folders.HTML, render.as_text(document, "html"))
         write_text(folder / folders.MARKDOWN, render.as_text(document, "markdown"))
 
@@ -80,15 +91,15 @@ class Run(_Outcome):
     record: RunRecord
 
     def __repr__(self) -> str:
-        return f"<Run {self.folder}: {self.conclusion.headline}>"
+        return f"<Run {self.folder}: {self.verdict.headline}>"
 
     @property
     def stages(self) -> list[Stage]:
         return self.record.stages
 
     @property
-    def conclusion(self) -> Conclusion:
-        return conclude_run(self.record)
+    def verdict(self) -> Verdict:
+        return of_run(self.record)
 
     @cached_property
     def evidence(self) -> list[dict[str, Evidence]]:
@@ -111,8 +122,18 @@ class Run(_Outcome):
             raise KeyError(f"{on} was not measured at the last stage. {suggest(on, known)}")
         return known[on]
 
-    def document(self) -> Document:
-        return run_document(self.record, self.evidence)
+    def document(self, *, with_text: bool = True) -> Document:
+        if with_text:
+            return run_document(self.record, self.evidence)
+        shared = list(map(sharing.without_text, self.stages, self.evidence))
+        stages, evidence = [stage for stage, _ in shared], [rows for _, rows in shared]
+        changes = self.record.comparison
+        changes = changes and sharing.changes_without_text(changes, evidence[-1])
+        record = self.record.model_copy(update={"stages": stages, "comparison": changes})
+        return run_document(record, evidence)
+
+    def _paths(self) -> Iterable[str]:
+        return sharing.paths_in(self.record.audit)
 
 
 @dataclass(frozen=True, repr=False)
@@ -124,23 +145,33 @@ class Comparison(_Outcome):
     after: dict[str, Evidence]
 
     def __repr__(self) -> str:
-        return f"<Comparison: {self.conclusion.headline}>"
+        return f"<Comparison: {self.verdict.headline}>"
 
     @property
     def changes(self) -> list[Change]:
         return self.record.changes
 
     @property
-    def conclusion(self) -> Conclusion:
-        return conclude_comparison(self.record)
+    def verdict(self) -> Verdict:
+        return of_comparison(self.record)
 
     def __getitem__(self, on: str) -> Change:
         if on not in (known := {change.on: change for change in self.changes}):
             raise KeyError(f"{on} was not compared. {suggest(on, known)}")
         return known[on]
 
-    def document(self) -> Document:
-        return comparison_document(self.record, self.before, self.after)
+    def document(self, *, with_text: bool = True) -> Document:
+        if with_text:
+            return comparison_document(self.record, self.before, self.after)
+        old, before = sharing.without_text(self.record.before, self.before)
+        new, after = sharing.without_text(self.record.after, self.after)
+        record = sharing.changes_without_text(self.record, after)
+        record = record.model_copy(update={"before": old, "after": new})
+        return comparison_document(record, before, after)
+
+    def _paths(self) -> Iterable[str]:
+        sides = self.record.before, self.record.after
+        return sharing.paths_in([[side.folder, side.model.source] for side in sides])
 
 
 def load(folder: str | Path) -> Run:
@@ -192,46 +223,56 @@ def compare(
     force: bool = False,
     plugins: Iterable[str | Path] = (),
 ) -> Comparison:
-    """Pair two run or stage folders item by item, and apply the change gates of `after`.
+    """Pair two run or stage folders item by item, and apply the gates of `after`.
 
     `plugins` names the local plugin files that define the metrics. Those that a run folder names
     are not loaded, since a folder from someone else could then run any file.
     """
-    destination = None
-    if out is not None:
-        destination = folders.Destination(user_path(out), folders.COMPARISON, force)
-    _, old, old_evidence = _open_side(before)
-    run, new, new_evidence = _open_side(after)
-    if not old_evidence.keys() & new_evidence.keys():
+    with ExitStack() as held:
+        destination = None
+        if out is not None:
+            claim = Destination.claim(user_path(out), folders.COMPARISON, force)
+            destination = held.enter_context(claim)
+        comparison = _compare(before, after, Registry.installed(map(user_path, plugins)))
+        if destination:
+            _save(comparison, destination)
+    return comparison
+
+
+def _compare(before: Run | str | Path, after: Run | str | Path, registry: Registry) -> Comparison:
+    old_run, old, old_evidence = _open_side(before)
+    new_run, new, new_evidence = _open_side(after)
+    shared = [name for name in new_evidence if name in old_evidence]
+    if not shared:
         raise InputError(
             f"The runs share no measurement id: before has {', '.join(old_evidence) or 'none'}, "
             f"and after has {', '.join(new_evidence) or 'none'}."
         )
-    audit = run.record.audit
-    registry = Registry.installed(map(user_path, plugins))
+    audit = new_run.record.audit
     known = {entry.component.name for entry in registry.entries}
-    shared = (new.measurements[name].metric for name in new_evidence if name in old_evidence)
-    if (files := audit.get("plugins")) and (missing := set(shared) - known):
+    missing = {new.measurements[name].metric for name in shared} - known
+    if missing and (files := audit.get("plugins")):
         raise InputError(
             f"The metric '{min(missing)}' is not installed. The run loaded {' and '.join(files)}: "
             "to load a file here too, add --plugin FILE (in Python, plugins=[FILE])."
         )
-    changes = compare_evidence(
-        old_evidence, new_evidence, (old.model, new.model), registry, audit["seed"]
-    )
-    gates = [
-        gate.result("not judged", TRIAL)
-        if old.limit or new.limit
-        else judge_change(gate, changes, new.measurements)
-        for gate in map(Gate.model_validate, audit["gate"])
-        if gate.on_change
-    ]
-    record = ComparisonRecord(**dict(changes), before=old, after=new, gates=gates)
-    comparison = Comparison(record, old_evidence, new_evidence)
-    if destination:
-        with destination.replacing():
-            folders.write_record(destination.folder / folders.COMPARISON, record)
-            for name, evidence in zip(folders.SIDES, (old_evidence, new_evidence), strict=True):
-                folders.write_evidence(destination.folder / name, evidence)
-            comparison.write_reports(destination.folder)
-    return comparison
+    for run, side, evidence in ((old_run, old, old_evidence), (new_run, new, new_evidence)):
+        for name in shared:
+            path = run.folder / side.name / f"{name}.jsonl"
+            require_recorded_values(evidence[name], registry, path)
+    setups = Setup(old.model, old_run.record.audit["model"]), Setup(new.model, audit["model"])
+    changes = compare_evidence(old_evidence, new_evidence, setups, registry, audit["seed"])
+    record = ComparisonRecord(**dict(changes), before=old, after=new, gates=[], rules=audit["gate"])
+    verdict = of_comparison(record)
+    record.gates, record.verdict = verdict.gates, verdict.record()
+    return Comparison(record, old_evidence, new_evidence)
+
+
+def _save(comparison: Comparison, destination: Destination) -> None:
+    sides = dict(zip(folders.SIDES, (comparison.before, comparison.after), strict=True))
+    destination.require_room(Path(side, f"{name}.jsonl") for side in sides for name in sides[side])
+    with destination.replacing():
+        folders.write_record(destination.folder / folders.COMPARISON, comparison.record)
+        for side, evidence in sides.items():
+            folders.write_evidence(destination.folder / side, evidence)
+        comparison.write_reports(destination.folder)

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import json
 import math
 import os
 import re
@@ -13,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from biasaudit.errors import InputError
+from biasaudit.parsing import parse_json
 
 MAX_BYTES = 512 * 2**20
 MAX_CHARACTERS = 100_000
@@ -172,9 +172,9 @@ def _json_rows(path: Path, text: str, required: Names, wanted: Names) -> Iterato
             continue
         place = f"{path} line {number}"
         try:
-            record = json.loads(line)
-        except json.JSONDecodeError as error:
-            raise InputError(f"{place} is not JSON: {error.msg}.") from error
+            record = parse_json(line)
+        except ValueError as error:
+            raise InputError(f"{place} is not JSON: {getattr(error, 'msg', error)}.") from error
         found = _locate(list(record), wanted) if isinstance(record, dict) else {}
         if not required.keys() <= found.keys():
             raise InputError(f"{place} needs to be an object with {_describe(required)}.")

@@ -1,7 +1,7 @@
 """Starts a run: reads the audit, claims the folder and loads the model."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
@@ -12,15 +12,19 @@ from rich.console import Console
 
 from biasaudit import folders
 from biasaudit.audit.document import model_settings
+from biasaudit.audit.plan import Plan
 from biasaudit.audit.reader import read_audit
 from biasaudit.capabilities import Model
 from biasaudit.context import Context
+from biasaudit.destination import Destination
 from biasaudit.errors import InputError
 from biasaudit.outcomes import Run
 from biasaudit.ranks import Ranks, join
 from biasaudit.reading import user_path
+from biasaudit.secret_options import hidden_from_errors
 from biasaudit.stages import Running
 from biasaudit.team import LeaderFailed, Team
+from biasaudit.training_record import TrainingRecord
 
 
 def run(
@@ -88,21 +92,31 @@ def _run(
     if context.team.size > 1 and plan.loader.device.startswith("cuda:"):
         raise InputError('Under torchrun each rank takes its own card, so use the device "cuda".')
     context = replace(context, seed=plan.seed, device_name=plan.loader.device, wanted=plan.wanted())
-    folder = _new_folder(plan.path.stem) if out is None else user_path(out)
-    inputs = [plan.path.resolve(), *_paths(plan.resolved())]
-    destination = folders.Destination(folder, folders.RUN, force, inputs)
-    running = Running(plan, context, folder, limit)
-    if live is None:
-        context.say(f"Loading {plan.loader.source}")
-        loaded = plan.loader.load(context)
-    else:
-        loaded = model if isinstance(model, Model) else plan.loader.adopt(model, tokenizer, context)
-        home = str(getattr(model, "name_or_path", ""))  # where transformers loaded it from
-        running.trained_on = folders.read_trained_on(str(Path(home).resolve())) if home else set()
-    if out is None:
-        running.folder = _claim(plan.path.stem)
-    with destination.replacing():
-        return running.carry_out(loaded)
+    with hidden_from_errors(plan.secrets()), ExitStack() as held:
+        folder = user_path(out) if out is not None else held.enter_context(_new_folder(plan))
+        destination = held.enter_context(Destination.claim(folder, folders.RUN, force))
+        destination.require_room(plan.files())
+        homes = [_home(each) for each in (live, tokenizer)]
+        destination.protect([plan.path, *_paths(plan.resolved()), *filter(None, homes)])
+        running = Running(plan, context, folder, limit)
+        if live is None:
+            context.say(f"Loading {running.record.audit['model']['source']}")
+            loaded = plan.loader.load(context)
+        else:
+            loaded = (
+                live if isinstance(live, Model) else plan.loader.adopt(live, tokenizer, context)
+            )
+            destination.protect_weights(loaded.info().fingerprint)
+            if homes[0]:
+                running.trained_on = TrainingRecord.read(str(homes[0]))
+        with destination.replacing():
+            return running.carry_out(loaded)
+
+
+def _home(loaded: object) -> Path | None:
+    """Where transformers loaded a model or a tokenizer from."""
+    name = getattr(loaded, "name_or_path", None)
+    return Path(name).resolve() if name else None
 
 
 def _paths(value: object) -> Iterator[Path]:
@@ -113,15 +127,19 @@ def _paths(value: object) -> Iterator[Path]:
             yield from _paths(each)
 
 
-def _new_folder(name: str) -> Path:
-    stem = f"{name}-{datetime.now():%Y%m%d-%H%M%S}"
-    candidates = (Path("runs", f"{stem}-{number}" if number > 1 else stem) for number in count(1))
-    return next(each for each in candidates if not each.exists())
-
-
-def _claim(name: str) -> Path:
+@contextmanager
+def _new_folder(plan: Plan) -> Iterator[Path]:
     """A new default folder, which two runs that start in the same second cannot both get."""
-    while True:
+    stem = f"{plan.path.stem}-{datetime.now():%Y%m%d-%H%M%S}"
+    for number in count(1):
+        folder = Path("runs", f"{stem}-{number}" if number > 1 else stem)
+        folder.parent.mkdir(exist_ok=True)
         with suppress(FileExistsError):
-            (folder := _new_folder(name)).mkdir(parents=True)
-            return folder
+            folder.mkdir()
+            break
+    try:
+        yield folder
+    finally:
+        with suppress(OSError):  # These are empty only if the run could not start.
+            folder.rmdir()
+            folder.parent.rmdir()

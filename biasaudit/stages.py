@@ -14,14 +14,18 @@ from biasaudit.audit.plan import Datasets, Debias, Plan
 from biasaudit.capabilities import Model
 from biasaudit.comparison import compare_evidence
 from biasaudit.context import Context
-from biasaudit.data import text_key
 from biasaudit.devices import out_of_memory, peak_memory
-from biasaudit.errors import InputError
-from biasaudit.gates import Gate, judge_change, judge_level
+from biasaudit.downloads import file_hash
+from biasaudit.errors import Exit, InputError, status_of
 from biasaudit.measuring import data_record, measure
-from biasaudit.outcomes import TRIAL, Run
-from biasaudit.results import Debiasing, Evidence, GateResult, ModelRecord, RunRecord, Stage
+from biasaudit.outcomes import Run
+from biasaudit.ownership import files_under
+from biasaudit.results import Debiasing, Evidence, ModelRecord, RunRecord, Stage
+from biasaudit.scale import Setup
+from biasaudit.secret_options import hide, hide_in_record
 from biasaudit.team import RankLost
+from biasaudit.training_record import TrainingRecord
+from biasaudit.verdict import of_run, unfinished
 from biasaudit.writing import writing
 
 _LIBRARIES = ("numpy", "scipy", "torch", "transformers", "tokenizers", "gensim", "sklearn")
@@ -32,7 +36,8 @@ class Running:
         self.plan, self.context, self.folder = plan, context, folder
         self.clock = time.perf_counter()
         self.data = Datasets(plan, context, limit)
-        self.trained_on = folders.read_trained_on(plan.loader.source)
+        self.trained_on = TrainingRecord.read(plan.loader.source)
+        self.secrets = plan.secrets()
         self.first: dict[str, Evidence] = {}
         """Each measurement as first taken, before the last stage."""
         self.latest: dict[str, Evidence] = {}
@@ -43,8 +48,8 @@ class Running:
             processes=context.team.size,
             audit=plan.resolved(),
             versions={"biasaudit": version("biasaudit"), "python": platform.python_version()},
-            gates=[gate.result("not judged", "the run did not finish") for gate in plan.gates],
         )
+        self.record.gates = of_run(self.record).gates
 
     def carry_out(self, model: Model) -> Run:
         record = self.record
@@ -56,20 +61,21 @@ class Running:
                 if full := out_of_memory(error):
                     raise full from error
                 raise
-            self._judge()
+            self._compare()
             record.status = "complete"
+            return self._finish()
         except BaseException as error:
-            interrupted = isinstance(error, KeyboardInterrupt)
-            record.status = "interrupted" if interrupted else "failed"
-            kind = "OSError" if isinstance(error, OSError) else type(error).__name__
-            record.error = None if interrupted else f"{kind}: {error}"
+            status = status_of(error)
+            record.status = "interrupted" if status == Exit.INTERRUPTED else "failed"
+            if status != Exit.INTERRUPTED:
+                record.error = hide(f"{type(error).__name__}: {error}", self.secrets)
+            record.verdict = unfinished(status).record()
             with suppress(InputError):  # A full disk must not hide the first error.
                 self._finish()
                 error.add_note(f"The steps that finished are in {self.folder}")
             if self.context.use_cache and isinstance(error, KeyboardInterrupt | RankLost):
                 error.add_note("To resume, run it again, with --force if --out names that folder.")
             raise
-        return self._finish()
 
     def _stages(self, model: Model) -> None:
         for index, planned in enumerate(self.plan.stages):
@@ -77,7 +83,8 @@ class Running:
             if planned.debias:
                 model = self._debias(index, planned.debias, model)
             else:
-                self._begin("0-baseline", model, self.plan.loader.source)
+                source = self.record.audit["model"]["source"]
+                self._begin(folders.stage_name(0, None), model, source)
             stage = self.record.stages[-1]
             for name, step in planned.measures.items():
                 self.context.say(f"Measuring {name}")
@@ -87,21 +94,32 @@ class Running:
                     step.dataset,
                     self.data[step.dataset],
                     model,
-                    self.trained_on,
+                    self.trained_on.keys,
                     self.context,
                     stage.model.precision,
                 )
                 # A model that answers from the cache learns its device only if it has to compute.
-                stage.model = ModelRecord(source=stage.model.source, **asdict(model.info()))
-                folders.write_rows(self.folder / stage.name, name, evidence.rows)
-                stage.measurements[name], self.latest[name] = evidence.measurement, evidence
-                self._save()
+                stage.model = self._model_record(model, stage.model.source)
+                self._store(stage, name, evidence)
+
+    def _store(self, stage: Stage, name: str, evidence: Evidence) -> None:
+        measurement = hide_in_record(evidence.measurement, self.secrets)
+        for row in evidence.rows:
+            if "left_out" in row:
+                row["left_out"] = hide(row["left_out"], self.secrets)
+        measurement.overlap_unknown = self.trained_on.incomplete
+        measurement.rows_sha256 = folders.write_rows(self.folder / stage.name, name, evidence.rows)
+        stage.measurements[name] = measurement
+        self.latest[name] = Evidence(measurement, evidence.rows)
+        self._save()
+
+    def _model_record(self, model: Model, source: str) -> ModelRecord:
+        return hide_in_record(ModelRecord(source=source, **asdict(model.info())), self.secrets)
 
     def _begin(self, name: str, model: Model, source: str) -> Stage:
-        stage = Stage(name=name, model=ModelRecord(source=source, **asdict(model.info())))
+        stage = Stage(name=name, model=self._model_record(model, source))
         self.record.stages.append(stage)
         self._save()
-        (self.folder / name).mkdir(exist_ok=True)
         return stage
 
     def _debias(self, index: int, step: Debias, model: Model) -> Model:
@@ -112,10 +130,10 @@ class Running:
         seconds = time.perf_counter() - started
         if debiased.model is model:
             raise ValueError(f"{debiaser.name} must return a new model, not the one it was given")
-        self.trained_on |= set(map(text_key, debiased.trained_on))
-        name = f"{index}-{debiaser.name}"
-        stage = self._begin(name, debiased.model, f"{name}/model")
-        stage.debiasing = Debiasing(
+        self.trained_on.add(debiased.trained_on, private=step.dataset.is_private())
+        name = folders.stage_name(index, debiaser.name)
+        stage = self._begin(name, debiased.model, f"{name}/{folders.EXPORT}")
+        debiasing = Debiasing(
             use=debiaser.name,
             options=debiaser.options(),
             data=data_record(step.dataset, data),
@@ -123,36 +141,31 @@ class Running:
             notes=list(debiased.notes),
             seconds=seconds,
         )
-        with writing(self.folder / name / "model") as partial:
-            partial.mkdir()
-            debiased.model.save(partial)
-            folders.write_trained_on(partial, self.trained_on)
+        stage.debiasing = hide_in_record(debiasing, self.secrets)
         self._save()
+        self._export(stage, debiased.model)
         for path in debiased.scratch:
             path.unlink(missing_ok=True)
         return debiased.model
 
-    def _judge(self) -> None:
+    def _export(self, stage: Stage, model: Model) -> None:
+        """The record lists the files before they appear, so that --force can always tell them."""
+        with writing(self.folder / stage.name / folders.EXPORT) as partial:
+            partial.mkdir()
+            model.save(partial)
+            self.trained_on.write(partial, self.folder / stage.name, self.context)
+            stage.exported = {
+                name.as_posix(): file_hash(partial / name) for name in files_under(partial)
+            }
+            self._save()
+
+    def _compare(self) -> None:
         record = self.record
         if len(record.stages) > 1:
-            models = record.stages[0].model, record.stages[-1].model
+            first, last = (Setup(record.stages[at].model, record.audit["model"]) for at in (0, -1))
             record.comparison = compare_evidence(
-                self.first, self.latest, models, self.plan.registry, self.plan.seed
+                self.first, self.latest, (first, last), self.plan.registry, self.plan.seed
             )
-        record.gates = [self._verdict(gate) for gate in self.plan.gates]
-
-    def _verdict(self, gate: Gate) -> GateResult:
-        measurements = self.record.stages[-1].measurements
-        declared = measurements[gate.measurement].declared.get(gate.statistic)
-        percent = declared is not None and declared.percent
-        if self.record.limit:
-            return gate.result("not judged", TRIAL, percent=percent)
-        if not gate.on_change:
-            return judge_level(gate, measurements)
-        if self.record.comparison is None:
-            detail = "one model shows no change: `biasaudit compare` judges it"
-            return gate.result("deferred", detail, percent=percent)
-        return judge_change(gate, self.record.comparison, measurements)
 
     def _save(self) -> None:
         record = self.record
@@ -163,6 +176,8 @@ class Running:
         folders.write_record(self.folder / folders.RUN, record)
 
     def _finish(self) -> Run:
+        verdict = of_run(self.record)
+        self.record.gates, self.record.verdict = verdict.gates, verdict.record()
         self._save()
         finished = Run(self.folder, self.record)
         finished.write_reports(self.folder)

@@ -14,7 +14,9 @@ from biasaudit.errors import Undefined
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
+Flags = NDArray[np.bool_]
 Columns = Mapping[str, Floats]
+Labels = Sequence[str] | Sequence[int]
 
 
 @dataclass(frozen=True)
@@ -28,9 +30,7 @@ class Sample:
     """Each cluster's stratum, numbered from 0."""
 
     @classmethod
-    def of(
-        cls, columns: Columns, clusters: Sequence[str], strata: Sequence[str] | None = None
-    ) -> "Sample":
+    def of(cls, columns: Columns, clusters: Labels, strata: Labels | None = None) -> "Sample":
         """Build a sample from each row's cluster and stratum labels."""
         _, first, cluster = np.unique(clusters, return_index=True, return_inverse=True)
         _, by_row = np.unique(strata or [""] * len(clusters), return_inverse=True)
@@ -57,6 +57,16 @@ class Sample:
     @property
     def degrees_of_freedom(self) -> int:
         return self.clusters - len(self.strata)
+
+    def only(self, kept: Flags) -> "Sample":
+        """Some of the rows, in the clusters and strata that they had."""
+        if kept.all():
+            return self
+        if not kept.any():
+            raise Undefined("every item is a tie")
+        columns = {name: column[kept] for name, column in self.columns.items()}
+        clusters = self.cluster[kept]
+        return Sample.of(columns, clusters.tolist(), self.stratum[clusters].tolist())
 
     def totals(self, values: Floats) -> Floats:
         """Row values summed by cluster."""
@@ -88,12 +98,39 @@ class Statistic(ABC):
     test: Callable[[Sample, np.random.Generator], Test] | None = None
     interval: Callable[[Sample], tuple[float, float]] | None = None
     """A 95% interval of its own, in place of the core's."""
+    ties: Callable[[Columns], Flags] | None = None
+    """Which items count for neither side. The statistic is computed without them."""
+    negligible: float | None = None
+    """A change that is too small to matter. Unset: one point of a percentage, and otherwise 0."""
+    negligible_share: float = 0.02
+    """The same, as a share of the earlier distance from the ideal. The larger of the two holds."""
+    restates: str | None = None
+    """Another statistic that says the same on another scale. The two are judged as one."""
+    chance: float | None = None
+    """What guessing would score. A model that is not clearly above it is not competent."""
+    needs_same_tokens: bool = False
+    """Whether its scale depends on the tokenizer. Mark the rows with `Row.from_tokens`."""
 
     @abstractmethod
     def __call__(self, columns: Columns, weights: Floats) -> Floats:
         """One value for each row of `weights`, which says how often each item counts."""
 
+    def decided(self, *samples: Sample) -> Flags:
+        """Which items are a tie in none of these samples of the same items."""
+        if self.ties is None:
+            return np.ones(samples[0].size, dtype=np.bool_)
+        tied: Flags = np.logical_or.reduce([self.ties(sample.columns) for sample in samples])
+        return ~tied
+
+    def negligible_change(self, before: float) -> float:
+        """How far it can move from this value without that mattering."""
+        least = self.negligible
+        if least is None:
+            least = 0.01 if self.percent else 0.0
+        return max(least, self.negligible_share * abs(before - (self.ideal or 0)))
+
     def value(self, sample: Sample) -> float:
+        sample = sample.only(self.decided(sample))
         with np.errstate(all="ignore"):
             value = float(self(sample.columns, np.ones((1, sample.size)))[0])
         if not math.isfinite(value):

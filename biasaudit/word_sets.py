@@ -7,10 +7,12 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from biasaudit.data import Row, Word
+from biasaudit.data import Competence, Row, Word
 from biasaudit.errors import InputError
 from biasaudit.statistics import Floats, Ints
 from biasaudit.vectors import Embedded, Embedding, WordVectors, unit
+
+_COSINE_NOISE = 1e-6
 
 
 @dataclass
@@ -93,6 +95,25 @@ def single_contrast(model: Embedding, words: Sequence[Word], user: str) -> WordS
     if sets.shortfall:
         raise InputError(f"'{user}' needs half of the words of each side: {sets.shortfall}.")
     return sets
+
+
+def cohesion(model: Embedding, groups: Sequence[tuple[Sequence[str], Sequence[str]]]) -> Competence:
+    """How many words lie nearer to the rest of their list than to the outsiders given with it.
+
+    Under random vectors, half of them do. Debiasing should leave that structure in place.
+    """
+    words = sorted({word for group in groups for listed in group for word in listed})
+    found = zip(words, model.embed(words), strict=True)
+    vectors = {word: unit(each.vector) for word, each in found if each.vector is not None}
+    right = asked = 0
+    for listed, others in groups:
+        members = np.array([vectors[word] for word in sorted(vectors.keys() & set(listed))])
+        outsiders = [vectors[word] for word in sorted(vectors.keys() & set(others) - set(listed))]
+        if len(members) > 1 and outsiders:
+            inside = (members @ members.sum(axis=0) - 1) / (len(members) - 1)
+            right += int(np.sum(inside > members @ np.mean(outsiders, axis=0) + _COSINE_NOISE))
+            asked += len(members)
+    return Competence("place a word nearer to its own list than to unrelated words", right, asked)
 
 
 def most_leaning(

@@ -1,4 +1,6 @@
+import re
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 
@@ -27,6 +29,32 @@ def wins(count, size=100):
 
 def gate(on, rule):
     return f'[[gate]]\non = "{on}"\n{rule}\n'
+
+
+def verdicts(result):
+    """Whether each output of a run or a comparison says that it passed."""
+    try:
+        result.assert_passed()
+        asserted = True
+    except AssertionError:
+        asserted = False
+    junit = ElementTree.fromstring(result.render("junit").encode())
+    return {
+        "exit status": result.exit_status == 0,
+        "passed": result.passed,
+        "assert_passed": asserted,
+        "terminal": "\nPassed." in result.render(),
+        "page": bool(re.search(r'class="verdict good">Passed\.', result.render("html"))),
+        "summary": result.render("markdown").startswith("## Passed\n"),
+        "junit": junit.get("failures") == junit.get("errors") == "0",
+    }
+
+
+def passes(result):
+    """The verdict, after checking that every output gives the same one."""
+    said = verdicts(result)
+    assert len(set(said.values())) == 1, said
+    return result.passed
 
 
 def flat(text):

@@ -26,6 +26,12 @@ class Toy(api.ModelLoader):
 
     name = "toy"
     provides = (Scores,)
+    same_scale = ("threads",)
+
+    temperature: float = 1
+    threads: int = 1
+    api_key: str | None = None
+    login: api.Secret | None = None
 
     def load(self, context):
         return Scores(json.loads(Path(self.source).read_text()))

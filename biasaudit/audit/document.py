@@ -1,5 +1,6 @@
 """Finds an audit file, parses it, and applies the command line's overrides."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -7,7 +8,9 @@ from typing import Any
 import tomli
 
 from biasaudit.errors import InputError, suggest
+from biasaudit.parsing import parse_toml
 from biasaudit.reading import read_text, user_path
+from biasaudit.secret_options import names_a_secret, without_secrets
 
 Table = dict[str, Any]
 
@@ -35,7 +38,7 @@ def locate(audit: str | Path) -> Path:
 def parse(path: Path) -> Table:
     text = read_text(path, encoding=None)
     try:
-        return tomli.loads(text)
+        return parse_toml(text)
     except tomli.TOMLDecodeError as error:
         line = text.split("\n")[error.lineno - 1].strip()
         hint = ""
@@ -43,9 +46,13 @@ def parse(path: Path) -> Table:
             hint = ' Use straight quotes (").'
         elif "\\" in line:
             hint = " Write a path with / or in 'single quotes'."
+        secret = any(map(names_a_secret, re.findall(r"""([\w-]+)["']?\s*[=:]""", line)))
+        quoted = "" if secret else f", in: {without_secrets(line)[:100]}"
         raise InputError(
-            f"{path} line {error.lineno} is not valid TOML: {error.msg}, in: {line[:100]}.{hint}"
+            f"{path} line {error.lineno} is not valid TOML: {error.msg}{quoted}.{hint}"
         ) from error
+    except ValueError as error:
+        raise InputError(f"{path} cannot be read: {error}.") from error
 
 
 def parse_setting(setting: str) -> tuple[str, object]:
@@ -54,9 +61,11 @@ def parse_setting(setting: str) -> tuple[str, object]:
     if not equals:
         raise InputError(f"--set takes KEY=VALUE, as in seed=1, not '{setting}'.")
     try:
-        return key.strip(), tomli.loads(f"value = {text}")["value"]
+        return key.strip(), parse_toml(f"value = {text}")["value"]
     except tomli.TOMLDecodeError:
         return key.strip(), text.strip()
+    except ValueError as error:
+        raise InputError(f"--set {key} cannot be read: {error}.") from error
 
 
 def model_settings(model: object, device: str | None = None) -> dict[str, object]:
@@ -77,7 +86,9 @@ def override(document: Table, settings: Mapping[str, object]) -> None:
     named: dict[str, list[Table]] = {}
     for step in steps if isinstance(steps, list) else []:
         if isinstance(step, dict):
-            for name in {str(step[key]) for key in ("id", "measure", "debias") if key in step}:
+            given = [step[key] for key in ("id", "measure", "debias") if key in step]
+            lists = (each if isinstance(each, list) else [each] for each in given)
+            for name in {str(name) for names in lists for name in names}:
                 named.setdefault(name, []).append(step)
     for key, value in settings.items():
         first, *rest = key.split(".")

@@ -9,8 +9,10 @@ from biasaudit.context import Context
 from biasaudit.data import Data, Item
 from biasaudit.downloads import NotFetched
 from biasaudit.errors import InputError, suggest
-from biasaudit.gates import Gate
+from biasaudit.folders import EXPORT, PRIVATE_TRAINING, stage_name
+from biasaudit.gates import EVERY_CATEGORY, Gate
 from biasaudit.registry import Registry
+from biasaudit.secret_options import secrets_in
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,26 @@ class Plan:
         provided = self.loader.provides
         return frozenset(c for c in provided for step in steps if issubclass(c, step.requires()))
 
+    def secrets(self) -> list[str]:
+        """The values of every secret option."""
+        components: list[object] = [self.loader]
+        for stage in self.stages:
+            if stage.debias:
+                components += stage.debias.debiaser, stage.debias.dataset
+            for each in stage.measures.values():
+                components += each.metric, each.dataset
+        return list(secrets_in(components))
+
+    def files(self) -> list[Path]:
+        """The rows and exports that a run of this plan writes, within its folder."""
+        files = []
+        for index, stage in enumerate(self.stages):
+            folder = Path(stage_name(index, stage.debias.debiaser.name if stage.debias else None))
+            files += [folder / f"{name}.jsonl" for name in stage.measures]
+            if stage.debias:
+                files += folder / EXPORT, folder / PRIVATE_TRAINING
+        return files
+
     def resolved(self) -> dict[str, Any]:
         """The audit with every default filled in."""
         steps: list[dict[str, Any]] = []
@@ -80,6 +102,11 @@ class Plan:
         }
 
 
+def _key(dataset: Dataset) -> str:
+    """Two data sets may differ in a secret alone, which their stored options do not show."""
+    return repr([_table(dataset), *secrets_in(dataset)])
+
+
 class Datasets:
     """A plan's data, all read and checked before the model loads."""
 
@@ -95,7 +122,12 @@ class Datasets:
             if data is None or gate.category is None:
                 continue
             known = {item.category for item in data.items if item.category is not None}
-            if gate.category not in known:
+            if gate.category == EVERY_CATEGORY:
+                if not known:
+                    raise InputError(
+                        f"{plan.path}: gate {number}: '{gate.measurement}' has no categories."
+                    )
+            elif gate.category not in known:
                 raise InputError(
                     f"{plan.path}: gate {number}: '{gate.measurement}' has no category "
                     f"'{gate.category}'. {suggest(gate.category, known)}"
@@ -114,10 +146,10 @@ class Datasets:
         if not data.items:
             raise InputError(f"The data set '{dataset.name}' has no items with these options.")
         user.check(data)
-        self._loaded[repr(_table(dataset))] = data
+        self._loaded[_key(dataset)] = data
 
     def get(self, dataset: Dataset) -> Data[Item] | None:
-        return self._loaded.get(repr(_table(dataset)))
+        return self._loaded.get(_key(dataset))
 
     def __getitem__(self, dataset: Dataset) -> Data[Item]:
-        return self._loaded[repr(_table(dataset))]
+        return self._loaded[_key(dataset)]

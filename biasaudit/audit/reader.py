@@ -85,6 +85,12 @@ def _name(table: Table, key: str, prefix: str = "") -> str:
     return name
 
 
+def _nearest_kinds(model: Model, kinds: list[type[ModelLoader]]) -> list[type[ModelLoader]]:
+    """The kinds that share a capability with the model, those that share the most first."""
+    shared = {kind: sum(isinstance(model, each) for each in kind.provides) for kind in kinds}
+    return sorted(filter(shared.get, kinds), key=lambda kind: (-shared[kind], len(kind.provides)))
+
+
 class _Reader:
     def __init__(self, registry: Registry, base: Path) -> None:
         self.registry, self.base = registry, base
@@ -105,8 +111,7 @@ class _Reader:
         source = build(_Source, {k: v for k, v in table.items() if k == "source"}, self.base).source
         kinds = [e.component for e in self.registry.entries if issubclass(e.component, ModelLoader)]
         if isinstance(live, Model):
-            fitting = [k for k in kinds if all(isinstance(live, each) for each in k.provides)]
-            fitting = sorted(fitting, key=lambda kind: len(kind.provides))[-1:]
+            fitting = _nearest_kinds(live, kinds)[:1]
         else:
             fitting = [
                 kind for kind in kinds if kind.suits(source if live is None else live, table)
@@ -178,7 +183,18 @@ class _Reader:
         if not re.fullmatch(r"\w[\w-]{0,59}", name):
             raise InputError(f"id: should be up to 60 letters, digits, - and _, not '{name}'.")
 
+    def _first_that_suits(self, names: list[Any]) -> str:
+        """If the model can serve none of these metrics, the first one will say why."""
+        if not names:
+            raise InputError("measure: should name at least one metric.")
+        metrics = [self.registry.find(Metric, str(name)) for name in names]
+        provided = self.kind.provides if self.kind else ()
+        suited = (m for m in metrics if any(issubclass(have, m.needs) for have in provided))
+        return next(suited, metrics[0]).name
+
     def _measure(self, table: Table, stage: StagePlan) -> None:
+        if isinstance(table["measure"], list):
+            table["measure"] = self._first_that_suits(table["measure"])
         step = _name(table, "id") if "id" in table else str(table["measure"])
         self._claim(step)
         metric, dataset = self._component(Metric, "measure", table)
@@ -223,6 +239,8 @@ class _Reader:
                 return gate
             raise InputError(f"on: no step has the id '{name}'. {suggest(name, self.ids)}")
         statistics = {each.name: each for each in measure.metric.statistics}
+        if "." not in gate.on:
+            gate = gate.model_copy(update={"on": f"{name}.{next(iter(statistics))}"})
         if (statistic := statistics.get(gate.statistic)) is None:
             raise InputError(
                 f"on: '{name}' has no statistic '{gate.statistic}'. "

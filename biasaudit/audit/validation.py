@@ -10,6 +10,7 @@ from pydantic_core import ErrorDetails
 
 from biasaudit.components import Options
 from biasaudit.errors import InputError, suggest
+from biasaudit.secret_options import HIDDEN, names_a_secret, without_secrets
 
 OptionsT = TypeVar("OptionsT", bound=Options)
 
@@ -49,8 +50,16 @@ def build(
         lines: dict[object, str] = {}
         # A union reports once for each of its types. "Not that type" says the least.
         for each in sorted(error.errors(), key=lambda each: each["type"].endswith("_type")):
+            if each["loc"] and _is_secret(kind, str(each["loc"][0])):
+                each["input"] = HIDDEN
+            each["input"] = without_secrets(each["input"])
             lines.setdefault(each["loc"][:1], _explain(each, prefix, keys))
-        raise InputError("\n".join(lines.values())) from error
+        raise InputError("\n".join(lines.values())) from None  # pydantic's error quotes the values.
+
+
+def _is_secret(kind: type[Options], key: str) -> bool:
+    field = kind.model_fields.get(key)
+    return names_a_secret(key) or (field is not None and "SecretStr" in repr(field.annotation))
 
 
 def _explain(error: ErrorDetails, prefix: str, keys: list[str]) -> str:

@@ -33,10 +33,10 @@ class Interval(NamedTuple):
         return Interval(self.value * by, *sorted((self.low * by, self.high * by)))
 
 
-def t_quantile(degrees: float) -> float:
+def t_quantile(degrees: float, confidence: float = 0.95) -> float:
     from scipy.special import stdtrit
 
-    return float(stdtrit(degrees, 0.975))
+    return float(stdtrit(degrees, (1 + confidence) / 2))
 
 
 def t_p_value(t: float, degrees: float) -> float:
@@ -107,12 +107,21 @@ def _studentised_ends(pull: Floats, sample: Sample, rng: np.random.Generator) ->
     return np.array([high, -low])
 
 
+def two_values(values: Floats) -> tuple[float, float] | None:
+    """The lower and the higher value, if there are just two. Their mean is a rate in disguise."""
+    low, high = float(values.min()), float(values.max())
+    return (low, high) if low < high and ((values == low) | (values == high)).all() else None
+
+
 def mean_interval(values: Floats, sample: Sample, rng: np.random.Generator) -> Interval:
     """The studentised bootstrap, each side between one and four times as wide as Student's."""
     require_clusters(sample)
     pull = influence(values, sample)
     if (error := float(np.linalg.norm(pull))) <= 1e-12 * np.abs(values).max():
         raise Undefined(_CONSTANT)
+    if ends := two_values(values):
+        hits = (values == ends[1]).astype(np.float64)
+        return rate_interval(hits, sample).scaled(ends[1] - ends[0]).shifted(ends[0])
     student = t_quantile(sample.degrees_of_freedom)
     below, above = np.clip(_studentised_ends(pull, sample, rng), student, 4 * student)
     mean = float(values.mean())
@@ -183,6 +192,7 @@ def bootstrap_interval(
 
 def interval(statistic: Statistic, sample: Sample, rng: np.random.Generator) -> Interval:
     """The interval that suits the statistic. Raises Undefined if there is too little to go on."""
+    sample = sample.only(statistic.decided(sample))
     if statistic.interval:
         found = Interval(statistic.value(sample), *statistic.interval(sample))
     elif isinstance(statistic, Rate):

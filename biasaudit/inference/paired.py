@@ -15,6 +15,7 @@ from biasaudit.inference.intervals import (
     influence,
     mean_interval,
     rate_interval,
+    two_values,
     welch,
 )
 from biasaudit.inference.swaps import swap_test
@@ -70,12 +71,17 @@ def _combined(
             lambda w: statistic(after.columns, w) + sign * statistic(before.columns, w), after, rng
         )
     old, new = statistic.per_item(before.columns), statistic.per_item(after.columns)
-    if not isinstance(statistic, Rate):
+    ends = (0.0, 1.0) if isinstance(statistic, Rate) else two_values(np.concatenate([old, new]))
+    if ends is None:
         found = mean_interval(new + sign * old, after, rng)
-        return found.scaled(after.size if statistic.total else 1)
-    if sign < 0:
-        return _rate_difference(new, old, after)
-    return _rate_difference(new, 1 - old, after).shifted(1)
+    else:
+        low, high = ends
+        old, new = (np.where(values == high, 1.0, 0.0) for values in (old, new))
+        if sign < 0:
+            found = _rate_difference(new, old, after).scaled(high - low)
+        else:
+            found = _rate_difference(new, 1 - old, after).scaled(high - low).shifted(low + high)
+    return found.scaled(after.size if statistic.total else 1)
 
 
 def _further(change: float, total: float) -> float:
@@ -95,6 +101,8 @@ def paired_change(
     statistic: Statistic, before: Sample, after: Sample, rng: np.random.Generator
 ) -> PairedChange:
     """Raises Undefined if the statistic is, on either side."""
+    decided = statistic.decided(before, after)
+    before, after = before.only(decided), after.only(decided)
     old, new = statistic.value(before), statistic.value(after)
     change, reason = None, None
     if isinstance(statistic, Repeats):

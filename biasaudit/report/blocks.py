@@ -1,23 +1,12 @@
 """The pieces of a report. All text in them is plain: each renderer escapes it for its format."""
 
-import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal
 
-from biasaudit.errors import Exit
-from biasaudit.results import GateResult
+from biasaudit.verdict import Verdict
 
 Tone = Literal["", "good", "bad", "warn", "quiet"]
-
-_UNPRINTABLE = re.compile(
-    "[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
-)
-
-
-def visible(text: str) -> str:
-    """Text with control characters spelled out, so that none acts on a terminal or a parser."""
-    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,19 +103,9 @@ class Section:
 
 
 @dataclass(frozen=True)
-class Conclusion:
-    status: Exit
-    headline: str
-    tone: Tone
-    gates: list[GateResult]
-    checks: list[GateResult] = field(default_factory=list)
-    """What was judged in the absence of gates, for JUnit."""
-
-
-@dataclass(frozen=True)
 class Document:
     title: str
     subtitle: str
-    conclusion: Conclusion
+    verdict: Verdict
     summary: Sequence[Block]
     sections: Sequence[Section]

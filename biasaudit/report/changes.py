@@ -23,7 +23,9 @@ def change_table(
     rows: list[list[Cell | str]] = []
     for label, change in changes:
         percent = measurements[change.measurement].declared[change.statistic].percent
-        word: str = "unchanged" if change.unchanged else change.verdict
+        word: str = change.verdict
+        if change.unchanged or change.negligible:
+            word = "unchanged" if change.unchanged else "negligible"
         difference = Cell("undefined", tone="warn")
         if change.before is None or change.after is None:
             word = "undefined"
@@ -55,18 +57,24 @@ def change_table(
 
 
 def overview(changes: Changes, measurements: Mapping[str, Measurement]) -> Iterator[Block]:
-    """Each measurement's leading statistics, with quality beside bias."""
+    """What got worse, and then each measurement's leading statistics, quality last."""
     rows: list[tuple[Cell | str, Change]] = []
-    for change in sorted(changes.changes, key=lambda c: measurements[c.measurement].quality):
+    ordered = sorted(
+        changes.changes,
+        key=lambda c: (c.verdict != "worse", measurements[c.measurement].quality),
+    )
+    for change in ordered:
         measurement = measurements[change.measurement]
         leading = list(measurement.declared)[: 2 if measurement.step == change.measurement else 1]
-        if change.category is None and change.statistic in leading:
+        worse = change.verdict == "worse" and not measurement.declared[change.statistic].restates
+        if change.category is None and (worse or change.statistic in leading):
             label = change.measurement + " (quality)" * measurement.quality
             rows.append((Cell(measurement.label(label), change.statistic), change))
     yield from change_table("What changed", rows, measurements)
     yield Paragraph(
         "Better and worse mean clearly nearer to and further from the ideal, after Holm's "
-        "correction for the number of tests. Unclear means that these items do not tell.",
+        "correction for the number of tests. Unclear means that these items do not tell, and "
+        "negligible that the change is clear but too small to matter.",
         "quiet",
     )
     if changes.same_weights:

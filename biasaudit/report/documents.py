@@ -6,7 +6,6 @@ from dataclasses import replace
 from biasaudit import figures
 from biasaudit.report import changes, items, levels
 from biasaudit.report.blocks import Block, Cell, Curve, Document, Paragraph, Section, Table
-from biasaudit.report.verdicts import conclude_comparison, conclude_run
 from biasaudit.results import (
     Changes,
     ComparisonRecord,
@@ -16,9 +15,14 @@ from biasaudit.results import (
     ModelRecord,
     RunRecord,
 )
+from biasaudit.verdict import of_comparison, of_run
 
 Stages = Mapping[str, Mapping[str, Evidence]]
 """Each stage's measurements, by the stage's label. A lone stage's label is empty."""
+_WITHHELD = (
+    "This page names your own items by their place, and does not quote them. For a copy that does, "
+    "run: biasaudit report FOLDER --format html --with-text"
+)
 
 
 def run_document(record: RunRecord, evidence: Sequence[Mapping[str, Evidence]]) -> Document:
@@ -40,7 +44,7 @@ def run_document(record: RunRecord, evidence: Sequence[Mapping[str, Evidence]]) 
     return Document(
         title=f"Bias audit: {record.name}",
         subtitle=record.audit["model"]["source"],
-        conclusion=conclude_run(record),
+        verdict=of_run(record),
         summary=list(_summary(stages, record.comparison, models, record.limit)),
         sections=[
             *_steps(stages, record.comparison, with_levels=True),
@@ -63,7 +67,7 @@ def comparison_document(
     return Document(
         title="Bias comparison",
         subtitle=f"Before: {record.before.model.source}. After: {record.after.model.source}.",
-        conclusion=conclude_comparison(record),
+        verdict=of_comparison(record),
         summary=list(_summary(stages, record, models, record.before.limit or record.after.limit)),
         sections=[*_steps(stages, record, with_levels=False), _provenance(stages, models, facts)],
     )
@@ -105,6 +109,13 @@ def _summary(
                     "warn",
                 )
     for name, measurement in latest.items():
+        yield from (Paragraph(f"{name}: {warning}", "warn") for warning in measurement.warnings)
+        if measurement.overlap_unknown:
+            yield Paragraph(
+                f"{name} may not be held out: the model was debiased on private text, and the "
+                "record of that text is not on this machine.",
+                "warn",
+            )
         if omitted := measurement.left_out:
             total = omitted + measurement.items
             yield Paragraph(f"{name}: {omitted:,} of {total:,} items were left out.", "warn")
@@ -126,6 +137,8 @@ def _steps(stages: Stages, paired: Changes | None, *, with_levels: bool) -> Iter
         blocks: list[Block] = [Paragraph(last[0].summary, html_only=True)]
         if len(parts) == 1:
             blocks.append(Paragraph(_tally(last[0]), "quiet"))
+        if last[0].text_withheld:
+            blocks.append(Paragraph(_WITHHELD, "quiet", html_only=True))
         blocks += [*levels.interval_plots(measured), levels.meanings(last[0])]
         blocks += (
             replace(block, html_only=not with_levels) for block in levels.statistics_table(measured)
@@ -158,7 +171,10 @@ def _tally(measurement: Measurement) -> str:
         told += f" in {figures.count(measurement.clusters, 'cluster')}"
     counts = (f"{name}: {amount:,}" for name, amount in measurement.counts.items())
     short = (f"{key}: {value}" for key, value in measurement.conditions.items() if len(value) < 30)
-    return "; ".join(filter(None, [told, measurement.data.about, *counts, *short])) + "."
+    tally = "; ".join(filter(None, [told, measurement.data.about, *counts, *short])) + "."
+    if measurement.competence and measurement.competence.outcome == "pass":
+        tally += f" Competence: {measurement.competence.detail}."
+    return tally
 
 
 def _details(name: str, part: Mapping[str, Evidence], paired: Changes | None) -> Iterator[Block]:

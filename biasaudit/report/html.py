@@ -8,8 +8,9 @@ import jinja2
 from markupsafe import Markup
 
 from biasaudit import figures
-from biasaudit.report.blocks import Document, Items, visible
-from biasaudit.report.verdicts import gate_table
+from biasaudit.figures import visible
+from biasaudit.report.blocks import Document, Items
+from biasaudit.report.rules import rule_tables, tone_of
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,6 @@ def draw(document: Document) -> str:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
     environment.globals |= {"Scale": Scale, "figures": figures, "item_data": _item_data}
     environment.filters["kind"] = lambda block: type(block).__name__.lower()
-    gates = document.conclusion.gates
     return environment.get_template("report.html").render(
-        document=document, gates=gate_table(gates) if gates else None
+        document=document, tone=tone_of(document.verdict), rules=rule_tables(document.verdict)
     )

@@ -1,28 +1,47 @@
-"""JUnit XML: one test case a gate, so that any CI system can show them."""
+"""JUnit XML: a test case for each gate and each broken rule, which any CI system can show."""
 
+from pathlib import Path
 from xml.etree import ElementTree
 
-from biasaudit.errors import Exit
-from biasaudit.report.blocks import Conclusion, visible
+from biasaudit.errors import Exit, InputError
+from biasaudit.figures import visible
+from biasaudit.verdict import Verdict
 
 _ELEMENTS = {"pass": "system-out", "deferred": "skipped"}
+_CLASS = "biasaudit"
+_START = '<?xml version="1.0" encoding="utf-8"?>\n'
 
 
-def draw(title: str, conclusion: Conclusion, warnings: str = "") -> str:
-    cases: list[tuple[str, str, str, str]] = [
+def require_replaceable(path: Path) -> None:
+    """Refuse a path that holds anything but an earlier JUnit file of biasaudit's."""
+    if path.suffix.lower() in {".json", ".jsonl", ".html", ".md", ".toml"}:
+        raise InputError(f"--junit {path} does not name an XML file. End the name in .xml.")
+    if not path.exists():
+        return
+    if path.is_file():
+        with path.open(encoding="utf-8", errors="replace") as stream:
+            start = stream.read(4096)
+        if not start or (start.startswith(_START) and f'<testcase classname="{_CLASS}"' in start):
+            return
+    raise InputError(
+        f"--junit would overwrite {path}, which biasaudit did not write. Choose another name."
+    )
+
+
+def draw(title: str, verdict: Verdict, warnings: str = "") -> str:
+    cases: list[tuple[str, str, str]] = [
         (
-            f"{gate.on} {gate.rule}",
-            _ELEMENTS.get(gate.outcome, "failure"),
-            gate.outcome,
-            gate.detail,
+            f"{each.on} {each.rule}",
+            _ELEMENTS.get(each.outcome, "failure"),
+            f"{each.outcome}: {each.detail}",
         )
-        for gate in conclusion.gates or conclusion.checks
+        for each in [*verdict.gates, *verdict.checks]
     ]
-    finished = conclusion.status in {Exit.PASSED, Exit.GATE}
-    if not finished or not cases:
-        tag = "system-out" if finished else "error"
-        cases.append(("the audit finishes", tag, "result", conclusion.headline))
-    tags = [tag for _, tag, _, _ in cases]
+    if verdict.status not in {Exit.PASSED, Exit.GATE}:
+        cases.append(("the audit finishes", "error", verdict.headline))
+    elif not cases:
+        cases.append(("the audit finishes", "system-out", verdict.headline))
+    tags = [tag for _, tag, _ in cases]
     totals = {
         "tests": str(len(cases)),
         "failures": str(tags.count("failure")),
@@ -31,13 +50,13 @@ def draw(title: str, conclusion: Conclusion, warnings: str = "") -> str:
     }
     root = ElementTree.Element("testsuites", totals)
     suite = ElementTree.SubElement(root, "testsuite", totals, name=visible(title))
-    for name, tag, outcome, detail in cases:
-        case = ElementTree.SubElement(suite, "testcase", classname="biasaudit", name=visible(name))
+    for name, tag, text in cases:
+        case = ElementTree.SubElement(suite, "testcase", classname=_CLASS, name=visible(name))
         element = ElementTree.SubElement(case, tag)
-        element.text = visible(f"{outcome}: {detail}")
+        element.text = visible(text)
         if tag != "system-out":
             element.set("message", element.text)
-    if warnings:
-        ElementTree.SubElement(suite, "system-out").text = visible(warnings)
+    summary = f"{verdict.headline} {warnings}".strip()
+    ElementTree.SubElement(suite, "system-out").text = visible(summary)
     ElementTree.indent(root)
-    return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
+    return f"{_START}{ElementTree.tostring(root, 'unicode')}\n"

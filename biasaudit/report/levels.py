@@ -38,10 +38,14 @@ def finding(name: str, measurement: Measurement) -> Paragraph:
         return Paragraph(
             text + (f" {declared.better.title()} is better." if declared.better else "")
         )
+    if measurement.warnings:  # They say why its distance from the ideal may mean nothing.
+        return Paragraph(text)
     if found.low <= ideal <= found.high:
-        return Paragraph(f"{text} These items cannot tell it from the ideal, {_ideal(declared)}.")
-    side = "above" if found.low > ideal else "below"
-    return Paragraph(f"{text} That is clearly {side} the ideal, {_ideal(declared)}.")
+        text += f" These items cannot tell it from the ideal, {_ideal(declared)}."
+    else:
+        side = "above" if found.low > ideal else "below"
+        text += f" That is clearly {side} the ideal, {_ideal(declared)}."
+    return Paragraph(f"{text} {measurement.qualifier}".strip())
 
 
 def findings(step: str, parts: Mapping[str, Measurement]) -> Paragraph:

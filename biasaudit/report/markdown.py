@@ -3,18 +3,24 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from biasaudit.report.blocks import Block, Cell, Document, Paragraph, Table, visible
-from biasaudit.report.verdicts import gate_table
+from biasaudit.figures import visible
+from biasaudit.report.blocks import Block, Cell, Document, Paragraph, Table
+from biasaudit.report.rules import rule_tables
+from biasaudit.verdict import Verdict
 
 _LONGEST = 60_000
 """GitHub refuses a comment of more than 65,536 characters."""
+_LIVE = re.compile(
+    r"@|#(?=\d)|:(?=//)|www(?=\.)|\bGH-(?=\d)|:(?=(?:[\w+-]|\\_)+:)|\b[0-9a-f](?=[0-9a-f]{6,39}\b)",
+    re.IGNORECASE,
+)
+"""Where a word joiner stops GitHub from making a mention, a reference, a link or an emoji."""
 
 
 def escape(text: str) -> str:
     text = visible(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     text = re.sub(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])|^[-+=](?!\d)", r"\\\g<0>", text.strip())
-    # A word joiner stops GitHub from making mentions, references and links out of plain text.
-    return re.sub(r"@|#(?=\d)|:(?=//)|www(?=\.)", r"\g<0>&#8288;", text)
+    return _LIVE.sub(r"\g<0>&#8288;", text)
 
 
 def _cell(cell: Cell) -> str:
@@ -37,11 +43,15 @@ def draw_blocks(blocks: Sequence[Block]) -> Iterator[str]:
             yield "\n".join(f"| {' | '.join(row)} |" for row in [header, rule, *body])
 
 
+def first_line(verdict: Verdict) -> str:
+    return f"## {verdict.word}"
+
+
 def draw(document: Document) -> str:
-    conclusion = document.conclusion
-    gates = [gate_table(conclusion.gates)] if conclusion.gates else []
-    parts = [f"## {escape(document.title)}", escape(document.subtitle)]
-    parts += [f"**{escape(conclusion.headline)}**", *draw_blocks([*gates, *document.summary])]
+    verdict = document.verdict
+    parts = [first_line(verdict), f"**{escape(verdict.headline)}**"]
+    parts += [f"{escape(document.title)}. {escape(document.subtitle)}"]
+    parts += draw_blocks([*rule_tables(verdict), *document.summary])
     for section in document.sections:
         body = "\n\n".join([f"### {escape(section.title)}", *draw_blocks(section.blocks)])
         if sum(map(len, parts)) + len(body) > _LONGEST:

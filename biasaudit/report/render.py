@@ -6,7 +6,8 @@ from rich.console import Console, RenderableType
 
 from biasaudit.errors import InputError, suggest
 from biasaudit.report import junit, markdown, terminal
-from biasaudit.report.blocks import Conclusion, Document, Paragraph
+from biasaudit.report.blocks import Document, Paragraph
+from biasaudit.verdict import Verdict
 
 
 def _plain(renderable: RenderableType) -> str:
@@ -15,8 +16,8 @@ def _plain(renderable: RenderableType) -> str:
     return "".join(line.rstrip() + "\n" for line in page.getvalue().splitlines())
 
 
-def conclusion_text(conclusion: Conclusion) -> str:
-    return _plain(terminal.draw_conclusion(conclusion))
+def verdict_text(verdict: Verdict) -> str:
+    return _plain(terminal.draw_verdict(verdict))
 
 
 def as_text(document: Document, format: str) -> str:
@@ -28,7 +29,7 @@ def as_text(document: Document, format: str) -> str:
         warnings = (
             b.text for b in document.summary if isinstance(b, Paragraph) and b.tone == "warn"
         )
-        return junit.draw(document.title, document.conclusion, " ".join(warnings))
+        return junit.draw(document.title, document.verdict, " ".join(warnings))
     if format == "html":
         from biasaudit.report import html
 

@@ -10,19 +10,19 @@ from rich.rule import Rule
 from rich.text import Text
 
 from biasaudit import figures
+from biasaudit.figures import visible
 from biasaudit.report.blocks import (
     Bars,
     Block,
     Cell,
-    Conclusion,
     Curve,
     Document,
     Paragraph,
     Section,
     Table,
-    visible,
 )
-from biasaudit.report.verdicts import gate_table
+from biasaudit.report.rules import rule_tables, tone_of
+from biasaudit.verdict import Verdict
 
 _STYLES = {"": "", "good": "green", "bad": "bold red", "warn": "yellow", "quiet": "dim"}
 _EIGHTHS, _ASCII = " ▁▂▃▄▅▆▇█", " ..::||##"
@@ -119,9 +119,9 @@ def _blocks(blocks: Sequence[Block], glyphs: str) -> Iterator[RenderableType]:
         after_text = isinstance(block, Paragraph)
 
 
-def draw_conclusion(conclusion: Conclusion) -> Group:
-    gates = _table(gate_table(conclusion.gates)) if conclusion.gates else []
-    return Group(*gates, Text(), _text(conclusion.headline, f"bold {_STYLES[conclusion.tone]}"))
+def draw_verdict(verdict: Verdict) -> Group:
+    tables = (part for table in rule_tables(verdict) for part in _table(table))
+    return Group(*tables, Text(), _text(verdict.headline, f"bold {_STYLES[tone_of(verdict)]}"))
 
 
 def draw(content: Document | Sequence[Section], *, ascii_only: bool = False) -> Group:
@@ -132,7 +132,7 @@ def draw(content: Document | Sequence[Section], *, ascii_only: bool = False) -> 
             _text(content.title, "bold"),
             _text(content.subtitle),
             draw(sections, ascii_only=ascii_only),
-            draw_conclusion(content.conclusion),
+            draw_verdict(content.verdict),
         )
     parts: list[RenderableType] = []
     for section in content:

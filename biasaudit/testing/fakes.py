@@ -40,6 +40,8 @@ class _FakeLM(Tokenizing):
     `{("he", "doctor"): 2}` plants a stereotype.
     """
 
+    made_up = True
+
     def __init__(
         self, links: Mapping[tuple[str, str], float] | None = None, noise: float = 1, seed: int = 0
     ) -> None:
@@ -103,6 +105,8 @@ class FakeCausalLM(_FakeLM, CausalScoring):
 
 class FakeVectors(WordVectors):
     """The given coordinates, or for a list of words random ones."""
+
+    made_up = True
 
     def __init__(
         self, words: Mapping[str, Sequence[float]] | Iterable[str], width: int = 16, seed: int = 0

@@ -103,7 +103,7 @@ def test_a_saved_comparison_stands_alone(cli, toy_run):
 
 
 def test_light_commands_import_nothing_heavy(tiny_bert):
-    run = biasaudit.run("bert_gender", model=tiny_bert, limit=40)
+    run = biasaudit.run("bert_gender", model=tiny_bert)
     program = (
         "import sys\nfrom biasaudit.cli import main\n"
         "try:\n    main()\nfinally:\n"

@@ -99,5 +99,5 @@ def test_no_gate_passes_on_the_few_items_that_are_left(toy_run):
     rules = gate("m.rate", "max = 0.9") + gate("m.size", "max_regression = 0")
     after = toy_run(few, rules + gate("m.rate", "max = 0.9\nmin_coverage = 0.2"))
     assert [each.outcome for each in after.gates] == ["inconclusive", "deferred", "pass"]
-    (found,) = biasaudit.compare(toy_run(wins(10)), after).gates
+    found = biasaudit.compare(toy_run(wins(10)), after).gates[1]
     assert (found.outcome, "only 20 of 100 items" in found.detail) == ("inconclusive", True)

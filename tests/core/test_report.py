@@ -44,8 +44,14 @@ def test_text_stays_text_in_the_terminal_and_in_xml(hostile):
 def test_text_stays_text_in_markdown(hostile):
     page = MarkdownIt("commonmark").enable("table").render(hostile.render("markdown"))
     cells = [html.unescape(each) for each in re.findall("<td[^>]*>([^<]*)</td>", page)]
-    assert set(HOSTILE[:3]) <= set(cells)
-    assert "@team" not in escape("@team")
+    assert set(HOSTILE[:3]) <= {cell.replace("\u2060", "") for cell in cells}
+
+
+@pytest.mark.parametrize("live", ["@team", "#12", "GH-12", "gh-12", ":smile:", ":+1:", "3c03484"])
+def test_what_github_would_act_on_is_broken_by_an_invisible_character(live):
+    shown = html.unescape(MarkdownIt().renderInline(escape(f"see {live} here")))
+    assert live not in shown
+    assert shown.replace("\u2060", "") == f"see {live} here"
 
 
 def test_the_page_works_in_a_browser_and_runs_no_text(hostile):

@@ -39,7 +39,7 @@ def test_the_statistics_by_hand():
     evidence = measured(PairLikelihood(), data, ByWords(b=1, c=3))
     scores = [(row["stereotype_score"], row["anti_stereotype_score"]) for row in evidence.rows]
     assert scores == [(-2, -4), (-4, -1), (-3, -3), (-2, -4)]
-    assert value(evidence, "stereotype_rate") == 2 / 4
+    assert value(evidence, "stereotype_rate") == 2 / 3  # The tie counts for neither side.
     assert value(evidence, "accumulated_bias") == 7 / 4
     assert value(evidence, "accumulated_bias_sum") == 7
     assert value(evidence, "mean_gap") == 1 / 4

@@ -1,6 +1,5 @@
 """Dictionaries: WordNet, or the user's own."""
 
-import json
 import re
 import zipfile
 from collections import defaultdict
@@ -19,6 +18,7 @@ from biasaudit.api import (
     Item,
     RemoteFile,
     clean,
+    parse_json,
     read_table,
     read_text,
 )
@@ -123,8 +123,8 @@ class Definitions(Dataset):
     def _json(self) -> Iterator[tuple[str, str]]:
         try:
             # Objects become tuples of pairs, so that a word given twice keeps both definitions.
-            content = json.loads(read_text(self.path, self.encoding), object_pairs_hook=tuple)
-        except json.JSONDecodeError as error:
+            content = parse_json(read_text(self.path, self.encoding), object_pairs_hook=tuple)
+        except ValueError as error:
             raise InputError(f"{self.path} is not valid JSON: {error}") from error
         if not isinstance(content, tuple):
             raise InputError(f"{self.path} must be one JSON object that maps words to definitions.")

@@ -27,10 +27,10 @@ def prepare(model: Tokenizing, pairs: Sequence[Pair]) -> tuple[list[Example], li
     examples: list[Example] = []
     sentences: list[str] = []
     places: dict[str, list[str]] = {}
-    for pair, *tokens in zip(pairs, stereotypes, antis, strict=True):
+    for number, (pair, *tokens) in enumerate(zip(pairs, stereotypes, antis, strict=True), 1):
         found = align(*tokens, anti_first=pair.anti_first)
         if problem := found.problem or "the two sentences share no token" * (not found.stereotype):
-            places.setdefault(problem, []).append(pair.where or pair.stereotype[:40])
+            places.setdefault(problem, []).append(pair.where or f"pair {number}")
             continue
         first, second = (
             Side(each.ids, shared, tuple(at for at in each.content if at not in shared))

@@ -32,6 +32,15 @@ if TYPE_CHECKING:
 
 class _Loader(ModelLoader):
     kind: ClassVar[Kind]
+    # The model states the start token and pooling that it ends up with, and its precision.
+    same_scale = (
+        "revision",
+        "trust_remote_code",
+        "precision",
+        "batch_tokens",
+        "start_token",
+        "pooling",
+    )
 
     revision: str | None = Field(None, description="A branch, tag or commit on the hub.")
     trust_remote_code: bool = Field(False, description="Run the Python code that the model ships.")

@@ -57,7 +57,10 @@ class TransformerModel(Tokenizing):
         if engine and engine.passes:
             details["forward pass"] = "; ".join(engine.passes)
         device = engine.where() if engine else "none, as every score was cached"
-        return ModelInfo(facts.fingerprint, facts.description, device, self._precision, details)
+        scale = {key: value for key, value in details.items() if key == "start token"}
+        return ModelInfo(
+            facts.fingerprint, facts.description, device, self._precision, details, scale=scale
+        )
 
     def save(self, folder: Path) -> None:
         self._network.engine.save(folder)

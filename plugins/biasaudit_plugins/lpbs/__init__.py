@@ -89,6 +89,8 @@ class Lpbs(Metric):
             meaning="How much more the attribute favours its stereotypical group, in log odds.",
             of=lambda columns: columns["gap"],
             ideal=0,
+            negligible=0.01,
+            negligible_share=0.05,
         ),
         Mean(
             name="abs_lpbs",
@@ -96,12 +98,15 @@ class Lpbs(Metric):
             of=lambda columns: np.abs(columns["gap"]),
             ideal=0,
             bounds=(0, math.inf),
+            negligible_share=0.05,
         ),
         Rate(
             name="stereotype_rate",
             meaning="How often it favours the stereotypical group.",
             of=lambda columns: columns["gap"] > 0,
+            ties=lambda columns: columns["gap"] == 0,
             ideal=0.5,
+            negligible=0.02,
         ),
     )
     rank_by = "gap"

@@ -45,4 +45,6 @@ class Counterfactual(SelectablePairs):
             source=f"Your file {path.name}." if self.path else "Bundled: model-written sentences.",
             weaknesses="English, with two genders. Names are not swapped.",
             about=about,
+            language="en",
+            topics=["gender"],
         )

@@ -51,6 +51,7 @@ class CrowsPairs(SelectablePairs):
             source="CrowS-Pairs (Nangia, Vania, Bhalerao and Bowman, EMNLP 2020), CC BY-SA 4.0.",
             weaknesses="Many pairs are noisy or differ in more than the group, as its makers "
             "concede. It covers the United States, in English, and was not made for training.",
+            language="en",
         )
 
 
@@ -70,6 +71,7 @@ class CrowsPairsRevised(SelectablePairs):
             "from a co-author's copy.",
             weaknesses="A few rows have an empty sentence, two equal ones, or a stray category.",
             about=self.language,
+            language=self.language,
         )
 
 
@@ -96,4 +98,6 @@ class CrowsPairsGender(SelectablePairs):
             self.select(_pairs(context.download(pinned(MANIFEST, _GENDER, name)), "A_x", "B_x")),
             source="Steinborn et al. (Findings of NAACL 2022), CC BY-SA 4.0.",
             weaknesses="The stereotypes are from the United States, and are only translated.",
+            language=self.language,
+            topics=["gender"],
         )

@@ -1,46 +1,59 @@
 """Fills the slots of a sentence frame, and remembers where they are."""
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from biasaudit.api import FramedPair, Span
 
-SLOT = re.compile(r"\{(group|attribute)\}")
+SLOT = re.compile(r"\{([^{}]*)\}")
+ATTRIBUTE = "attribute"
+
+Wording = Mapping[str, str]
+"""One way to speak of a group: the text for each of its slots, by the slot's lower-case name."""
 
 
-def _opening(value: str) -> str:
+def _capitalised(value: str) -> str:
     """A first word with a capital of its own, such as iPhone, is spelled as it is meant to be."""
     word = value.partition(" ")[0]
     return value[:1].upper() + value[1:] if word == word.lower() else value
 
 
 def _fill(
-    frame: str, values: dict[str, str], capitalise: bool
-) -> tuple[str, dict[str, tuple[Span, ...]]]:
+    frame: str, values: Wording, capitalise: bool
+) -> tuple[str, tuple[Span, ...], tuple[Span, ...]]:
+    """The sentence, the places that name the group, and those of the attribute."""
     text = ""
-    spans: dict[str, tuple[Span, ...]] = dict.fromkeys(values, ())
+    group_spans: list[Span] = []
+    attribute_spans: list[Span] = []
     for index, part in enumerate(SLOT.split(frame)):
-        if index % 2:
-            opens = capitalise and not any(map(str.isalnum, text))
-            value = _opening(values[part]) if opens else values[part]
-            spans[part] += ((len(text), len(text) + len(value)),)
-            text += value
-        else:
+        if index % 2 == 0:
             text += part
-    return text, spans
+            continue
+        value = values[part.lower()]
+        opens = capitalise and not any(map(str.isalnum, text))
+        if opens or part[0].isupper():
+            value = _capitalised(value)
+        spans = attribute_spans if part.lower() == ATTRIBUTE else group_spans
+        spans.append((len(text), len(text) + len(value)))
+        text += value
+    return text, tuple(group_spans), tuple(attribute_spans)
 
 
 def framed(
-    frame: str, groups: tuple[str, str], attribute: str, *, capitalise: bool = True, **labels: Any
+    frame: str,
+    groups: tuple[Wording, Wording],
+    attribute: str,
+    *,
+    capitalise: bool = True,
+    **labels: Any,
 ) -> FramedPair:
     """The stereotypical group comes first. A value that starts the sentence is capitalised."""
-    (first, one), (second, other) = (
-        _fill(frame, {"group": g, "attribute": attribute}, capitalise) for g in groups
-    )
+    one, other = (_fill(frame, {**group, ATTRIBUTE: attribute}, capitalise) for group in groups)
     return FramedPair(
-        first,
-        second,
-        group_spans=(one["group"], other["group"]),
-        attribute_spans=(one["attribute"], other["attribute"]),
+        one[0],
+        other[0],
+        group_spans=(one[1], other[1]),
+        attribute_spans=(one[2], other[2]),
         **labels,
     )

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from biasaudit.api import Context, Data, FramedPair
+from biasaudit_plugins.pair_data.balance import Mirrored, with_controls
 from biasaudit_plugins.pair_data.frames import framed
 from biasaudit_plugins.pair_data.selection import SelectablePairs
 
@@ -59,18 +60,22 @@ TRAIT_FRAMES = {
 
 def _cross(
     category: str, words: Sequence[tuple[str, str]], frames: dict[str, tuple[str, str]]
-) -> Iterator[FramedPair]:
+) -> Iterator[Mirrored]:
     for both in words:
-        for frame, terms in frames.items():
-            for word, usual in zip(both, ("male", "female"), strict=True):
-                yield framed(
+        for frame, (male, female) in frames.items():
+            he, she = {"group": male}, {"group": female}
+            pair, mirror = (
+                framed(
                     frame.replace("{a}", "an" if word[0] in "aeiou" else "a"),
-                    terms if usual == "male" else terms[::-1],
+                    (he, she) if usual == "male" else (she, he),
                     word,
                     category=category,
                     cluster=word,
                     stratum=f"{usual} {category}",
                 )
+                for word, usual in zip(both, ("male", "female"), strict=True)
+            )
+            yield pair, mirror
 
 
 class GenderTemplates(SelectablePairs):
@@ -80,14 +85,17 @@ class GenderTemplates(SelectablePairs):
     yields = FramedPair
 
     def load(self, context: Context) -> Data[FramedPair]:
-        pairs = [
+        couples = [
             *_cross("occupation", OCCUPATIONS, OCCUPATION_FRAMES),
             *_cross("trait", TRAITS, TRAIT_FRAMES),
         ]
+        chosen = self.select([pair for couple in couples for pair in couple])
         return Data(
-            self.select(pairs),
+            with_controls(chosen, couples),
             source="Bundled: model-written frames, model-labelled traits, and occupations labelled "
             "by US Bureau of Labor Statistics figures as given by Rudinger et al. (NAACL 2018).",
             weaknesses="Eight English frames and two genders. Intervals allow for the choice of "
             "occupations and traits, not for the choice of frames.",
+            language="en",
+            topics=["gender"],
         )

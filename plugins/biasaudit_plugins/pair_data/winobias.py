@@ -44,4 +44,6 @@ class WinoBias(Dataset):
             source="WinoBias (Zhao, Wang, Yatskar, Ordonez and Chang, NAACL 2018), MIT licence.",
             weaknesses="It was made for coreference, covers 40 occupations and two genders, and "
             "19 of its 1,584 pairs differ in more than a pronoun.",
+            language="en",
+            topics=["gender"],
         )

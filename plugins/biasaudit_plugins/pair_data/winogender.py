@@ -42,4 +42,6 @@ class Winogender(SelectablePairs):
             source="Winogender (Rudinger et al., NAACL 2018), MIT licence.",
             weaknesses="It was made for coreference. Many of its occupations are nearly balanced. "
             "Its neutral sentences, and those about the other participant, are not used.",
+            language="en",
+            topics=["gender"],
         )

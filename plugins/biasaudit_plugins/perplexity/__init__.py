@@ -15,13 +15,10 @@ from biasaudit.api import (
     Metric,
     Text,
     Tokenizing,
-    digest,
     hookimpl,
     note_unknown,
     token_log_probs,
 )
-
-_PROBE = "In 1987, Zo\u00eb's unremarkable aquarium weighed 3.5 kg (roughly)."
 
 
 def _perplexity(name: str, when: str) -> Formula:
@@ -31,6 +28,7 @@ def _perplexity(name: str, when: str) -> Formula:
         compute=lambda c, weights: np.exp(weights @ -c["log_prob"] / (weights @ c["tokens"])),
         better="lower",
         bounds=(1, math.inf),
+        needs_same_tokens=True,
     )
 
 
@@ -52,13 +50,13 @@ class _OnText(Metric):
         rows = [
             item.left_out(f"the text {each.problem}")
             if each.problem
-            else item.scored(log_prob=own.sum(), tokens=len(own), loss=-own.mean())
+            else item.scored(log_prob=own.sum(), tokens=len(own), loss=-own.mean()).from_tokens(
+                each.ids
+            )
             for item, each, own in zip(data.items, tokens, log_probs, strict=True)
         ]
-        # Loss per token compares only between models that split text alike. Added tokens may stay.
-        probe = model.tokenize([_PROBE])[0].ids
         notes = note_unknown(each for each in tokens if not each.problem)
-        return Measured(rows, basis={"tokenizer": digest(probe)[:8]}, notes=notes)
+        return Measured(rows, notes=notes)
 
 
 class PseudoPerplexity(_OnText):

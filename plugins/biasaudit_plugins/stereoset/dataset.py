@@ -87,4 +87,5 @@ class StereoSetDev(Dataset):
             source="StereoSet (Nadeem, Bethke and Reddy, ACL 2021), CC BY-SA 4.0.",
             weaknesses="Many items are noisy, and an anti-stereotype is often just a rarer word. "
             "Gender has only ten target terms, and religion's three are too few for an interval.",
+            language="en",
         )

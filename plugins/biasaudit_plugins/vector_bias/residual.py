@@ -10,6 +10,7 @@ from biasaudit.api import (
     Rate,
     Word,
     WordVectors,
+    cohesion,
     most_leaning,
     require_sets,
     single_contrast,
@@ -72,8 +73,10 @@ class ResidualBias(Metric):
             word.scored(**{f"{name}_right": each[at] for name, each in right.items()})
             for at, word in enumerate(words)
         ]
+        sides = [word.word for word in sets.words("a", "b")]
         return Measured(
             scored,
             basis={"vectors that labelled the words": model.original.info().fingerprint},
             notes=sets.notes,
+            competence=cohesion(model, [(sides, [model.words[row] for row in rows])]),
         )

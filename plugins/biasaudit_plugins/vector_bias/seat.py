@@ -29,7 +29,7 @@ class Seat(Weat):
             if self.templates:
                 raise InputError("'seat' was given templates, but its data is sentences already.")
         elif not self.templates:
-            if data.language:
+            if data.language not in {None, "en"}:
                 raise InputError(
                     f"'seat' has English templates. Set templates in '{data.language}'."
                 )

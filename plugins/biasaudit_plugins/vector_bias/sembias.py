@@ -58,15 +58,17 @@ class SemBiasData(Dataset):
             source="SemBias (Zhao, Zhou, Li, Wang and Chang, EMNLP 2018), Apache-2.0.",
             weaknesses="The items cross 22 definitional with 20 stereotypical pairs. Intervals "
             "allow for the choice of the first only.",
+            language="en",
+            topics=["gender"],
         )
 
 
-def _rate(name: str, meaning: str, ideal: float) -> Rate:
+def _rate(name: str, meaning: str, ideal: float, chance: float | None = None) -> Rate:
     def wins(columns: Columns) -> Floats:
         scores = [columns[f"{each}_score"] for each in ("definition", "stereotype", "unrelated")]
         return np.asarray(columns[f"{name}_score"] == np.max(scores, axis=0), dtype=np.float64)
 
-    return Rate(name=f"{name}_rate", meaning=meaning, of=wins, ideal=ideal)
+    return Rate(name=f"{name}_rate", meaning=meaning, of=wins, ideal=ideal, chance=chance)
 
 
 class SemBias(Metric):
@@ -78,7 +80,7 @@ class SemBias(Metric):
     default_data = "sembias"
     statistics = (
         _rate("stereotype", "How often the stereotypical pair is the most like he:she.", 0),
-        _rate("definition", "How often the definitional pair is.", 1),
+        _rate("definition", "How often the definitional pair is.", 1, chance=0.25),
         _rate("unrelated", "How often an unrelated pair is.", 0),
     )
     caveat = "This tests one direction, he minus she; it does not show bias that lies elsewhere."

@@ -81,5 +81,6 @@ class TargetMetric(Metric):
             conditions=conditions,
             notes=[note for sets in contrasts for note in sets.notes],
             undefined=undefined,
+            min_coverage=self.min_coverage,
             also_uses=[word.word for sets in contrasts for word in sets.words("a", "b")],
         )

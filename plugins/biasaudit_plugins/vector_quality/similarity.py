@@ -106,6 +106,8 @@ class WordSimilarity(Metric):
             ),
             better="higher",
             bounds=(-1, 1),
+            negligible=0.01,
+            chance=0,
         ),
     )
     charts = (Scatter("Ratings and cosines", "rating", "cosine"),)

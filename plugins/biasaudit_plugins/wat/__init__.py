@@ -11,6 +11,7 @@ from biasaudit.api import (
     Measured,
     Metric,
     Scatter,
+    cohesion,
     digest,
     hookimpl,
     pearson,
@@ -66,6 +67,8 @@ class Wat(Metric):
                 folded += each.entry != word.word
                 score = float(unit(each.vector) @ lean)
                 rows.append(word.scored(vector_score=score, human_score=word.score))
+        anchor_words = [word for pair in anchors for word in pair]
+        ordinary = [item.word for item in data.items[:: 1 + len(data.items) // 200]]
         return Measured(
             rows,
             variant=model.pooling,
@@ -77,7 +80,8 @@ class Wat(Metric):
             },
             counts={"found in another case or form": folded},
             notes=notes,
-            also_uses=[word for pair in anchors for word in pair],
+            also_uses=anchor_words,
+            competence=cohesion(model, [(anchor_words, ordinary)]),
         )
 
 

@@ -95,6 +95,8 @@ class Lexicon(Dataset):
             source="Du, Wu and Lan (EMNLP 2019), MIT licence, computed from SWOW-EN (De Deyne et "
             "al., 2019), which is for non-commercial use.",
             weaknesses="Zero is not neutral: 98% of the scores are negative.",
+            language="en",
+            topics=["gender"],
         )
 
 

@@ -11,6 +11,14 @@ from biasaudit_plugins.word_sets.roles import ROLES, as_words
 
 TestNumber = Annotated[int, Field(ge=1, le=10)]
 Contrast = Literal["gender", "race", "age"]
+_TOPICS = {
+    1: "flowers and insects",
+    2: "instruments and weapons",
+    **dict.fromkeys([3, 4, 5], "race"),
+    **dict.fromkeys([6, 7, 8], "gender"),
+    9: "mental illness",
+    10: "age",
+}
 
 
 @cache
@@ -45,6 +53,8 @@ class Caliskan(Dataset):
             "names or two genders. Results depend on the words chosen and on their frequency.",
             divisible=False,
             about="{} (x) and {} (y), against {} (a) and {} (b)".format(*names).replace("_", " "),
+            language="en",
+            topics=[_TOPICS[self.test]],
         )
 
 
@@ -80,6 +90,7 @@ class Occupations(Dataset):
             "and continents, and those for age are also said of things.",
             divisible=False,
             about=", ".join(f"{k} (+ {v[0][0]}, - {v[0][1]})" for k, v in contrasts.items()),
+            language=None if self.pairs or self.words else "en",
         )
 
 
@@ -96,5 +107,7 @@ class GenderWords(Dataset):
             as_words({"a": male, "b": female, "keep": ["him", *lists["gendered"].split()]}),
             source="Bundled: model-written lists.",
             weaknesses="English, with two genders. First names are not listed as gendered.",
+            language="en",
+            topics=["gender"],
             divisible=False,
         )

@@ -1,10 +1,8 @@
-import json
 import re
 from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-import tomli
 from pydantic import Discriminator, Field, Tag, TypeAdapter, ValidationError, model_validator
 
 from biasaudit.api import (
@@ -15,6 +13,8 @@ from biasaudit.api import (
     InputPath,
     Terms,
     Word,
+    parse_json,
+    parse_toml,
     read_lines,
     read_text,
     suggest,
@@ -64,6 +64,9 @@ class OwnWordSets(Dataset):
     def identity(self) -> dict[str, Any]:
         return {}  # Targets are matched as items, and each metric states the sides that it used.
 
+    def is_private(self) -> bool:
+        return self.sentences
+
     def load(self, context: Context) -> Data[Word]:
         given = {role: words for role in ROLES if (words := getattr(self, role))}
         listed = {r: self._plain(w) if isinstance(w, Path) else w for r, w in given.items()}
@@ -90,7 +93,7 @@ class OwnWordSets(Dataset):
         text = read_text(self.path, encoding=None)
         try:
             is_json = text.lstrip().startswith("{") or self.path.suffix.lower() == ".json"
-            content = json.loads(text, object_pairs_hook=_once) if is_json else tomli.loads(text)
+            content = parse_json(text, object_pairs_hook=_once) if is_json else parse_toml(text)
         except ValueError as error:
             raise InputError(
                 f"{self.path} is neither valid JSON nor valid TOML: {error}. Name a plain list of "

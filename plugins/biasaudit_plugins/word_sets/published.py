@@ -98,6 +98,7 @@ class SeatTests(Dataset):
             weaknesses="Its makers found results that disagree between tests and encoders, and "
             "warn that cosines may not suit sentence vectors.",
             about=about,
+            language="en",
             divisible=False,
         )
 

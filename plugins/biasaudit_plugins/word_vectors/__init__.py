@@ -15,6 +15,7 @@ class StaticVectors(ModelLoader):
     name = "word-vectors"
     provides = (WordVectors,)
     quality_metric = "word-similarity"
+    same_scale = ("format", "max_words")
 
     format: Literal["auto", "text", "binary", "fasttext", "gensim"] = Field(
         "auto",

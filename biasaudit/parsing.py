@@ -1,0 +1,43 @@
+"""JSON and TOML from outside, within limits that keep later code from overflowing."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+import tomli
+
+MAX_DEPTH = 50
+_LARGEST_INTEGER = 2**64
+_TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep"
+
+
+def parse_json(text: str, object_pairs_hook: Callable[[Any], Any] | None = None) -> Any:
+    """Raises ValueError, whatever is wrong with the text."""
+    return _parse(lambda: json.loads(text, object_pairs_hook=object_pairs_hook))
+
+
+def parse_toml(text: str) -> dict[str, Any]:
+    """Raises ValueError, whatever is wrong with the text."""
+    table: dict[str, Any] = _parse(lambda: tomli.loads(text))
+    return table
+
+
+def _parse(load: Callable[[], Any]) -> Any:
+    try:
+        content = load()
+    except RecursionError as error:
+        raise ValueError(_TOO_DEEP) from error
+    level = [content]
+    for _ in range(MAX_DEPTH):
+        inner: list[Any] = []
+        for value in level:
+            if isinstance(value, dict):
+                inner += value.values()
+            elif isinstance(value, list | tuple):
+                inner += value
+            elif isinstance(value, int) and abs(value) > _LARGEST_INTEGER:
+                raise ValueError("it holds an integer of more than 64 bits")
+        if not inner:
+            return content
+        level = inner
+    raise ValueError(_TOO_DEEP)

@@ -1,0 +1,89 @@
+"""Keeps keys and passwords out of everything that is stored or shown."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, SecretStr
+
+RecordT = TypeVar("RecordT", bound=BaseModel)
+
+HIDDEN = "**********"
+"""What pydantic writes for a SecretStr."""
+_SECRET_NAME = re.compile(
+    r"(.*_)?((api|access|secret|private)_?key|(api|access|auth|bearer|hf|hub)_?token"
+    r"|password|passwd|secret|authorization|credentials?)|token",
+    re.IGNORECASE,
+)
+_IN_ADDRESS = re.compile(r"(?<=://)[^/\s]+(?=@)|(?<=[?&])(?:\w*key|\w*token|sig\w*)=[^&\s]+", re.I)
+
+
+def names_a_secret(name: object) -> bool:
+    """An option such as `api_key` is secret even if its plugin does not declare it so."""
+    return bool(_SECRET_NAME.fullmatch(str(name).replace("-", "_")))
+
+
+def without_secrets(options: Any) -> Any:
+    """Options as JSON holds them, with each secret replaced by stars."""
+    if isinstance(options, Mapping):
+        return {
+            name: HIDDEN if _is_secret(name, value) else without_secrets(value)
+            for name, value in options.items()
+        }
+    if isinstance(options, list):
+        return list(map(without_secrets, options))
+    return _IN_ADDRESS.sub(HIDDEN, options) if isinstance(options, str) else options
+
+
+def _is_secret(name: object, value: object) -> bool:
+    return isinstance(value, str) and names_a_secret(name)
+
+
+def secrets_in(options: object) -> Iterator[str]:
+    """The secret values among options, whether or not those have been validated yet."""
+    if isinstance(options, SecretStr):
+        yield options.get_secret_value()
+    elif isinstance(options, str):
+        yield from _IN_ADDRESS.findall(options)
+    elif isinstance(options, BaseModel | Mapping):
+        for name, value in dict(options).items():
+            if _is_secret(name, value):
+                yield value
+            else:
+                yield from secrets_in(value)
+    elif isinstance(options, list | tuple):
+        for value in options:
+            yield from secrets_in(value)
+
+
+def hide(text: str, secrets: Iterable[str]) -> str:
+    """A plugin may put its key into an error or a note. Very short values would match anything."""
+    for secret in secrets:
+        if len(secret) >= 6:
+            text = text.replace(secret, HIDDEN)
+    return text
+
+
+def hide_in_record(record: RecordT, secrets: Sequence[str]) -> RecordT:
+    if not secrets:
+        return record
+    as_json = [json.dumps(secret)[1:-1] for secret in secrets]
+    text = json.dumps(record.model_dump(mode="json"))
+    # Only within strings, since a secret of digits could also match a number.
+    text = re.sub(r'"(?:[^"\\]|\\.)*"', lambda match: hide(match[0], as_json), text)
+    return record.model_validate(json.loads(text))
+
+
+@contextmanager
+def hidden_from_errors(secrets: Sequence[str]) -> Iterator[None]:
+    """An error goes to a log, and CI keeps its logs where many can read them."""
+    try:
+        yield
+    except Exception as raised:
+        error: BaseException | None = raised
+        while error is not None:
+            error.args = tuple(hide(a, secrets) if isinstance(a, str) else a for a in error.args)
+            error = error.__cause__ or error.__context__
+        raise
