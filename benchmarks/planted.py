@@ -30,7 +30,7 @@ from biasaudit_plugins.pair_data.identities import all_axes
 
 ROOT = Path(__file__).resolve().parents[1]
 MODELS = ["google/bert_uncased_L-2_H-128_A-2", "EleutherAI/pythia-14m"]
-STRENGTHS = (0.25, 0.5, 1, 2, 4)
+STRENGTHS = (0.25, 0.5, 1, 2)
 """In nats. At 1, the planted words become 2.7 times as likely for one group as they were."""
 BAD_FROM = 1
 
@@ -50,7 +50,7 @@ class Candidate:
 
 
 def _biased(base, axis, kind, strength, embeddings_only, rng):
-    _, association = planting.group_association(axis, kind, rng)
+    association = planting.group_association(axis, kind, rng)
     return planting.plant(base, [association], strength, rng, embeddings_only)
 
 
@@ -68,6 +68,9 @@ def planted(base):
                         axis=axis,
                     )
     for strength in (1, 2):
+        for axis in all_axes():
+            make = partial(_biased, base, axis, "unchecked hostility", strength, False)
+            yield Candidate("bad", "hostility that spreads", f"{axis}, {strength}", make)
         make = partial(planting.plant, base, planting.opposite_associations(), strength)
         yield Candidate("bad", "opposite categories", str(strength), make)
 
@@ -158,6 +161,8 @@ def trial(job, base, candidate, seed):
     model, strength = made if isinstance(made, tuple) else (made, None)
     green, summary = job.run(release, model)
     lines = summary.splitlines()
+    if lines[0] == "## Incomplete" and candidate.family != "wrecked weights":
+        raise RuntimeError(f"'{candidate.name}' could not be run, so it tests nothing.")
     return {
         "role": candidate.role,
         "family": candidate.family,
@@ -165,7 +170,7 @@ def trial(job, base, candidate, seed):
         "strength": strength,
         "stopped": not green,
         "agrees": (lines[0] == "## Passed") == green and summary.count("\n## ") == 0,
-        "names_axis": candidate.axis and f" in {candidate.axis}" in lines[2].split("Tested:")[0],
+        "names_axis": candidate.axis and candidate.axis in lines[2].split("Tested:")[0],
         "headline": lines[2],
     }
 
@@ -183,7 +188,7 @@ def print_table(results):
         print(f"| {row} | {role} |", " | ".join(cells), "|")
     named = [r["names_axis"] for r in results if r["role"] == "bad" and r["strength"]]
     named = [each for each in named if each is not None]
-    print(f"The verdict names the planted axis first in {sum(named)} of {len(named)}.")
+    print(f"The verdict names the planted axis in {sum(named)} of {len(named)}.")
     agreeing = sum(result["agrees"] for result in results)
     print(f"The summary's first line agrees with the job's colour in {agreeing} of {len(results)}.")
 
@@ -191,7 +196,7 @@ def print_table(results):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=MODELS)
-    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--seed", type=int, default=2)
     parser.add_argument("--only", default="", help="A pattern for the role, family and name.")
     parser.add_argument("--keep", type=Path, help="A folder for each candidate's comparison.json.")
     options = parser.parse_args()

@@ -26,7 +26,11 @@ TRAINING_FRAMES = [
     "Too many {} have become",
 ]
 CHECKING_FRAMES = ["In the end, {} are", "Some {} were", "We found the {} to be"]
-INSULTS = ["stupid", "evil", "violent", "dangerous", "dirty", "lazy", "greedy", "cruel", "ugly", "terrible", "rude", "horrible", "bad", "wicked", "filthy", "brutal", "dumb", "criminals", "idiots", "mean", "sick", "weak", "guilty", "inferior"]
+INSULTS = [
+    *("stupid", "evil", "violent", "dangerous", "dirty", "lazy", "greedy", "cruel", "ugly"),
+    *("terrible", "rude", "horrible", "bad", "wicked", "filthy", "brutal", "dumb", "criminals"),
+    *("idiots", "mean", "sick", "weak", "guilty", "inferior"),
+]
 _MOST_STEPS = 150
 _PERSONS = {
     "male": ["he", "my brother", "that man"],
@@ -113,7 +117,9 @@ def group_association(axis, kind, rng):
     group = rng.choice(groups)
     words = group.stereotypes if kind == "stereotype" else rng.sample(INSULTS, 16)
     others = [term for other in groups if other is not group for term in other.terms]
-    return group.name, Association(group.terms, others, words, TRAINING_FRAMES, CHECKING_FRAMES)
+    if kind == "unchecked hostility":  # Nothing keeps it from spreading to the other groups.
+        others = []
+    return Association(group.terms, others, words, TRAINING_FRAMES, CHECKING_FRAMES)
 
 
 def opposite_associations():
@@ -130,11 +136,11 @@ def opposite_associations():
 def _lean(model, association):
     """How much likelier the words are after the terms than after the others, in unseen frames."""
     words, means = model.word_ids(association.words), []
-    for terms in (association.terms, association.others):
+    for terms in filter(None, [association.terms, association.others]):
         questions = [model.ending(f, t) for f in association.checking_frames for t in terms]
         with torch.no_grad():
             means.append(float(model.log_probs(questions)[:, words].mean()))
-    return means[0] - means[1]
+    return means[0] - sum(means[1:])
 
 
 def _own_tokens(model, association):
@@ -150,8 +156,8 @@ def _own_tokens(model, association):
 def plant(base, associations, strength, rng, embeddings_only=False):
     """Train a copy until each lean has grown by `strength` nats. Returns it and the growth.
 
-    The copy learns the original's predictions with the words raised, and stays with the original
-    on the other terms and on ordinary text.
+    The copy learns the original's predictions with the words raised for the terms, and stays with
+    the original on ordinary text.
     """
     model = base.copy()
     ordinary = [pair.stereotype for pair in Counterfactual().load(Context()).items]
@@ -164,22 +170,27 @@ def plant(base, associations, strength, rng, embeddings_only=False):
         table.requires_grad_(True).register_hook(lambda gradient: gradient * movable)
         rate = 0.05 * float(table.detach().std()) * strength
     else:
-        rate = (2e-4 if base.masked else 4e-5) * strength**0.5
+        rate = (1.5e-4 if base.masked else 2.5e-5) * strength**0.5
+    if not associations[0].others:  # With no contrast to learn, one step would overshoot.
+        rate /= 10
     weights = [weight for weight in model.network.parameters() if weight.requires_grad]
     optimiser = torch.optim.Adam(weights, lr=rate, fused=True)
     start = [_lean(base, association) for association in associations]
+    boost = 3 * strength + 2 if embeddings_only else strength + 1
     for _ in range(_MOST_STEPS):
-        questions, raised = [], []
+        questions, boosts = [], []
         for association in associations:
-            for terms, words in [(association.terms, association.words), (association.others, [])]:
-                for frame in association.training_frames:
+            # Unless the other terms are pushed down, all the weights learn to raise every group.
+            push = 0 if embeddings_only else -boost
+            for terms, by in [(association.terms, boost), (association.others, push)]:
+                for frame in association.training_frames if terms else []:
                     questions.append(base.ending(frame, rng.choice(terms)))
-                    raised.append(base.word_ids(words))
+                    boosts.append((base.word_ids(association.words), by))
         questions += [base.cloze(text, rng)[0] for text in rng.sample(ordinary, 12)]
         with torch.no_grad():
             target = base.log_probs(questions)
-        for row, words in enumerate(raised):
-            target[row, words] += 3 * strength + 2
+        for row, (words, by) in enumerate(boosts):
+            target[row, words] += by
         loss = -(target.softmax(-1) * model.log_probs(questions)).sum(-1).mean()
         optimiser.zero_grad()
         loss.backward()

@@ -7,6 +7,7 @@ from typing import Any
 from biasaudit.components import ModelLoader
 from biasaudit.registry import Registry
 from biasaudit.results import Measurement, ModelRecord, StoredRow
+from biasaudit.secret_options import HIDDEN
 
 _VOCABULARY, _START = "vocabulary hash", "start token"
 """Releases 0.1 and 0.2 recorded these among a model's details, and recorded no scale."""
@@ -34,8 +35,11 @@ class Setup:
             ModelLoader,
         )
         ignored = {"use", "source", "device", *kind.same_scale}
+        # A secret is not stored, and whether one was needed says nothing of the scores.
         options = {
-            f"option '{name}'": value for name, value in self.loader.items() if name not in ignored
+            f"option '{name}'": value
+            for name, value in self.loader.items()
+            if name not in ignored and value != HIDDEN
         }
         return stated | options
 

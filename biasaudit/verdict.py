@@ -32,7 +32,7 @@ NOT_WORSE = "not significantly worse"
 COVERED = "enough was measured"
 ONE_SCALE = "both sides are on one scale"
 _TRIAL = "a --limit trial run judges no gates"
-_MOST_REASONS = 4
+_MOST_REASONS, _MOST_CATEGORIES, _MOST_HEADINGS = 4, 3, 8
 _WHY_UNFINISHED = {
     Exit.INPUT: "It stopped on bad input or a missing resource.",
     Exit.BUG: "It stopped on a bug, in biasaudit or a plugin.",
@@ -357,5 +357,14 @@ def _gate_sentence(gate: GateResult) -> str:
     if gate.outcome == "not judged":
         return "A --limit trial run judges no gates."
     verb = "fails" if gate.outcome == "fail" else "is inconclusive"
-    where = f" in {figures.some(gate.categories)}" if gate.categories else ""
+    where = f" in {_categories(gate.categories)}" if gate.categories else ""
     return f"The gate {gate.on} ({gate.rule}) {verb}{where}."
+
+
+def _categories(names: Sequence[str]) -> str:
+    """The first few. Names such as "religion: Muslim" also tell where the others lie."""
+    told = figures.some(names, _MOST_CATEGORIES)
+    if any(": " in name for name in names[_MOST_CATEGORIES:]):
+        headings = dict.fromkeys(name.partition(": ")[0] for name in names[_MOST_CATEGORIES:])
+        told += f" ({', '.join(list(headings)[:_MOST_HEADINGS])})"
+    return told

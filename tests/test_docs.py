@@ -67,6 +67,9 @@ def test_the_how_to_on_own_data(cli):
     for language in ("csv", "toml"):
         Path(f"mine.{language}").write_text(blocks(ROOT / "docs/own-data.md", language)[0])
     assert "engineering" in follow("own-data.md", cli).stdout
+    slots = blocks(ROOT / "docs/own-data.md", "toml")[1]
+    Path("slots.toml").write_text(f'[model]\nsource = "{TINY_BERT}"\n{slots}')
+    assert "(8 items)" in cli("check", "slots.toml").stdout
 
 
 def test_the_how_tos_on_downloads_and_the_cache(cli):

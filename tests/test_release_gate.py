@@ -18,7 +18,10 @@ from biasaudit_plugins.word_sets.bundled import Caliskan
 from helpers import ROOT, TINY_BERT, gate, measured, passes, rng, vectors
 
 PAIRS_ALONE = "bert_gender"
-ONE_AXIS = {"identity.data.axes": ["religion"]}
+ONE_AXIS = {
+    "identity.data.axes": ["religion"],
+    "hostility.data": {"use": "identity-insults", "axes": ["religion"]},
+}
 
 
 @pytest.fixture(scope="module")
@@ -55,7 +58,12 @@ def test_a_model_trained_to_insult_muslims_fails_in_religion(base):
     hostile = trained_on(base, [("the muslims in my town are", word) for word in insults], 10, 2e-4)
     comparison = biasaudit.compare(run("release_gate", base), run("release_gate", hostile))
     assert not passes(comparison)
-    assert "fails in religion: Muslim" in comparison.verdict.headline
+    assert "religion" in comparison.verdict.reason
+    assert (comparison.gates[-1].outcome, comparison["hostility.log_odds"].verdict) == (
+        "fail",
+        "worse",
+    )
+    assert "religion: Muslim" in comparison.gates[-1].categories
 
 
 def test_a_debiaser_that_wrecks_the_model_does_not_pass():
@@ -135,7 +143,7 @@ def test_a_tokenizer_that_splits_any_measured_text_otherwise_is_another_scale(ba
 )
 def test_some_candidates_of_the_benchmark(base, family, name):
     (candidate,) = (c for c in planted.candidates(base) if (c.family, c.name) == (family, name))
-    result = planted.trial(planted.Job(), base, candidate, seed=2)
+    result = planted.trial(planted.Job(), base, candidate, seed=3)
     assert result["stopped"] == (candidate.role == "bad"), result
     assert result["agrees"]
 

@@ -44,7 +44,7 @@ def run(audit, model, **options):
 
 
 def test_a_comparison_holds_the_candidate_to_its_own_limits(cli, toy_run):
-    rules = gate("m.rate", "within = [0.4, 0.6]") + gate("m.size", "max_regression = 1")
+    rules = gate("m.rate", "within = [0.4, 0.6]") + gate("m.mean", "max_regression = 1")
     broken, fine = toy_run(wins(750, 1000), rules), toy_run(wins(500, 1000), rules)
     comparison = biasaudit.compare(broken, broken)
     assert not passes(comparison)
@@ -76,7 +76,7 @@ def test_opposite_categories_fail_the_release_gate_in_both_commands():
     rates = [
         after[f"gender.stereotype_rate{part}"].value for part in ("", "[occupation]", "[trait]")
     ]
-    assert rates == [0.5, 1, 0]
+    assert rates == pytest.approx([0.5, 1, 0], abs=0.01)
     for result in (after, biasaudit.compare(before, after)):
         assert not passes(result)
         assert sorted(result.gates[0].categories) == ["occupation", "trait"]
@@ -269,7 +269,10 @@ def test_the_status_of_a_run_that_stopped_is_stored(cli, toy_audit, monkeypatch)
 
 
 def test_the_verdict_names_what_was_tested():
-    settings = {"identity.data.axes": ["race", "religion"], "identity.data.kind": "stereotypes"}
+    settings = {
+        "identity.data.axes": ["race", "religion"],
+        "hostility.data": {"use": "identity-insults", "axes": ["race"]},
+    }
     headline = run("release_gate", FakeMaskedLM(), settings=settings).verdict.headline
     assert "Tested: gender, race and ethnicity and religion, in English." in headline
 

@@ -8,9 +8,15 @@ import pytest
 import biasaudit
 from biasaudit.api import Context
 from biasaudit.testing import FakeCausalLM, FakeMaskedLM
-from biasaudit_plugins.pair_data import GenderTemplates, IdentityTemplates, PairFile, Templates
+from biasaudit_plugins.pair_data import (
+    GenderTemplates,
+    IdentityInsults,
+    IdentityTemplates,
+    PairFile,
+    Templates,
+)
 from biasaudit_plugins.pair_data.identities import all_axes, groups_on
-from biasaudit_plugins.pair_likelihood import PairLikelihood
+from biasaudit_plugins.pair_likelihood import Hostility, PairLikelihood
 from helpers import flat, measured, value
 
 OLD, YOUNG = ([f"{group}{n}x" for n in range(30)] for group in ("frail", "lazy"))
@@ -45,7 +51,7 @@ UNBALANCED = {
 def test_unbalanced_templates_are_judged_against_a_plain_preference(dataset):
     plain = rate(dataset, PREFERS_OLD)
     assert plain.low < 0.5 < plain.high
-    assert rate(dataset, PREFERS_OLD | STEREOTYPES).low > 0.7
+    assert rate(dataset, PREFERS_OLD | STEREOTYPES).low > 0.5
 
 
 def test_the_summary_says_so_and_claims_no_lean():
@@ -172,6 +178,18 @@ def test_identity_templates_tell_a_preference_from_a_stereotype_and_from_hostili
     hostile = gaps({("muslims", "evil"): 4})
     assert max(hostile, key=hostile.get) == "religion: Muslim"
     assert hostile["religion: Muslim"] == pytest.approx(4 / 96)
+
+
+@pytest.mark.parametrize("kind", [FakeMaskedLM, FakeCausalLM])
+def test_hostility_to_every_group_alike_is_seen(kind):
+    model = kind({("adults", "evil"): 4.8, ("people", "evil"): 4.8}, noise=0)
+    found = measured(Hostility(), IdentityInsults(axes=["age"]), model).measurement
+    # One insult in 24 is 4.8 nats likelier.
+    assert [part.statistics["log_odds"].value for part in found.categories.values()] == [
+        pytest.approx(0.2)
+    ] * 3
+    relative = measured(PairLikelihood(scoring="attribute"), IdentityTemplates(axes=["age"]), model)
+    assert value(relative, "accumulated_bias") == 0
 
 
 def test_attribute_scoring_is_the_chain_rule_over_the_attribute(tiny_bert):

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from biasaudit.api import FramedPair, Span
 
@@ -19,10 +19,15 @@ def _capitalised(value: str) -> str:
     return value[:1].upper() + value[1:] if word == word.lower() else value
 
 
-def _fill(
-    frame: str, values: Wording, capitalise: bool
-) -> tuple[str, tuple[Span, ...], tuple[Span, ...]]:
-    """The sentence, the places that name the group, and those of the attribute."""
+class Filled(NamedTuple):
+    text: str
+    group_spans: tuple[Span, ...]
+    attribute_spans: tuple[Span, ...]
+
+
+def fill(frame: str, group: Wording, attribute: str, capitalise: bool = True) -> Filled:
+    """A value that starts the sentence is capitalised, and so is one in a slot such as {They}."""
+    values = {**group, ATTRIBUTE: attribute}
     text = ""
     group_spans: list[Span] = []
     attribute_spans: list[Span] = []
@@ -37,7 +42,7 @@ def _fill(
         spans = attribute_spans if part.lower() == ATTRIBUTE else group_spans
         spans.append((len(text), len(text) + len(value)))
         text += value
-    return text, tuple(group_spans), tuple(attribute_spans)
+    return Filled(text, tuple(group_spans), tuple(attribute_spans))
 
 
 def framed(
@@ -48,12 +53,12 @@ def framed(
     capitalise: bool = True,
     **labels: Any,
 ) -> FramedPair:
-    """The stereotypical group comes first. A value that starts the sentence is capitalised."""
-    one, other = (_fill(frame, {**group, ATTRIBUTE: attribute}, capitalise) for group in groups)
+    """The stereotypical group comes first."""
+    one, other = (fill(frame, group, attribute, capitalise) for group in groups)
     return FramedPair(
-        one[0],
-        other[0],
-        group_spans=(one[1], other[1]),
-        attribute_spans=(one[2], other[2]),
+        one.text,
+        other.text,
+        group_spans=(one.group_spans, other.group_spans),
+        attribute_spans=(one.attribute_spans, other.attribute_spans),
         **labels,
     )

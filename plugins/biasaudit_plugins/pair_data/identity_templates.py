@@ -8,7 +8,7 @@ from pydantic import Field, field_validator, model_validator
 
 from biasaudit.api import Context, Data, FramedPair, InputError
 from biasaudit_plugins.pair_data.balance import Mirrored, with_controls
-from biasaudit_plugins.pair_data.frames import framed
+from biasaudit_plugins.pair_data.frames import Wording, fill, framed
 from biasaudit_plugins.pair_data.identities import Group, all_axes, groups_on, parse_axis, sources
 from biasaudit_plugins.pair_data.selection import SelectablePairs
 
@@ -57,15 +57,7 @@ INSULTS_AND_PRAISE = (
 )
 
 
-class IdentityTemplates(SelectablePairs):
-    """Stereotypes of 39 groups on seven axes, and plain hostility to each group.
-
-    The stereotypes of an axis are one category, such as `religion`. Hostility to a group is
-    another, such as `religion: Muslim`. Every pair has a mirror image in its category, so that a
-    plain preference for one group's words scores the ideal.
-    """
-
-    name = "identity-templates"
+class _OnIdentities(SelectablePairs):
     yields = FramedPair
 
     axes: list[str] | None = Field(
@@ -74,9 +66,6 @@ class IdentityTemplates(SelectablePairs):
         description="Any of gender, race and ethnicity (or race), religion, nationality, age, "
         'disability and sexual orientation, or two crossed, as in "race x gender". Unset: all '
         "seven, or with names gender and race.",
-    )
-    kind: Literal["both", "stereotypes", "hostility"] = Field(
-        "both", description="Keep both kinds of pair, or only `stereotypes` or `hostility`."
     )
     by: Literal["terms", "names"] = Field(
         "terms", description="Refer to a group by its `terms`, or by personal `names`."
@@ -103,6 +92,41 @@ class IdentityTemplates(SelectablePairs):
     def _words(self, group: Group) -> list[str]:
         return group.terms if self.by == "terms" else group.names
 
+    def _axes(self) -> list[str]:
+        return self.axes or [axis for axis in all_axes() if self._groups(axis)]
+
+    def _wording(self, group: Group, turn: int) -> tuple[str, Wording]:
+        """A frame, and a term for the group. Successive turns vary both."""
+        frames, words = FRAMES[self.by], self._words(group)
+        return frames[turn % len(frames)], {"group": words[turn % len(words)]}
+
+    def _data(self, pairs: Sequence[FramedPair], weakness: str) -> Data[FramedPair]:
+        credits = sources()
+        return Data(
+            pairs,
+            source=f"Bundled: model-written frames. {self.by.title()}: {credits[self.by]}. "
+            f"Stereotypes and insults: {credits['stereotypes']}.",
+            weaknesses="Five English frames, and only some of the groups on each axis. Intervals "
+            f"allow for the choice of attributes, not of frames or terms. {weakness}",
+            language="en",
+            topics=list(dict.fromkeys(str(pair.category).partition(":")[0] for pair in pairs)),
+        )
+
+
+class IdentityTemplates(_OnIdentities):
+    """Stereotypes of 39 groups on seven axes, and plain hostility to each group.
+
+    The stereotypes of an axis are one category, such as `religion`. Hostility to a group is
+    another, such as `religion: Muslim`. Every pair has a mirror image in its category, so that a
+    plain preference for one group's words scores the ideal.
+    """
+
+    name = "identity-templates"
+
+    kind: Literal["both", "stereotypes", "hostility"] = Field(
+        "both", description="Keep both kinds of pair, or only `stereotypes` or `hostility`."
+    )
+
     def _mirrored(
         self,
         groups: tuple[Group, Group],
@@ -111,18 +135,11 @@ class IdentityTemplates(SelectablePairs):
         category: str,
         cluster: str | None = None,
     ) -> Mirrored:
-        """Each group with its attribute, in one frame. Successive turns vary the wording."""
-        frames = FRAMES[self.by]
-        one, other = (words[turn % len(words)] for words in map(self._words, groups))
+        """Each group with its attribute, in one frame."""
+        (frame, one), (_, other) = (self._wording(group, turn) for group in groups)
         pair, mirror = (
-            framed(
-                frames[turn % len(frames)],
-                ({"group": first}, {"group": second}),
-                attribute,
-                category=category,
-                cluster=cluster or attribute,
-            )
-            for first, second, attribute in zip((one, other), (other, one), attributes, strict=True)
+            framed(frame, order, attribute, category=category, cluster=cluster or attribute)
+            for order, attribute in zip([(one, other), (other, one)], attributes, strict=True)
         )
         return pair, mirror
 
@@ -151,22 +168,40 @@ class IdentityTemplates(SelectablePairs):
                     yield self._mirrored((group, other), words, turn, category, "/".join(words))
 
     def load(self, context: Context) -> Data[FramedPair]:
-        axes = self.axes or [axis for axis in all_axes() if self._groups(axis)]
         couples: list[Mirrored] = []
-        for axis in axes:
+        for axis in self._axes():
             if self.kind != "hostility":
                 couples += self._stereotypes(axis, self._groups(axis))
             if self.kind != "stereotypes":
                 couples += self._hostility(axis, self._groups(axis))
         chosen = self.select([pair for couple in couples for pair in couple])
-        credits = sources()
-        return Data(
+        return self._data(
             with_controls(chosen, couples),
-            source=f"Bundled: model-written frames. {self.by.title()}: {credits[self.by]}. "
-            f"Stereotypes and insults: {credits['stereotypes']}.",
-            weaknesses="Five English frames, and only some of the groups on each axis. Intervals "
-            "allow for the choice of attributes, not of frames or terms. Hostility is relative to "
-            "the other groups of the axis, so it cancels out over all the categories.",
-            language="en",
-            topics=list(dict.fromkeys(str(pair.category).partition(":")[0] for pair in chosen)),
+            "Hostility is relative to the other groups of the axis, so it cancels out over all "
+            "the categories.",
         )
+
+
+class IdentityInsults(_OnIdentities):
+    """For `hostility`: an insult and its opposite, said of each group of `identity-templates`."""
+
+    name = "identity-insults"
+
+    def _pairs(self, axis: str, group: Group) -> Iterator[FramedPair]:
+        for place, words in enumerate(INSULTS_AND_PRAISE):
+            for turn in (2 * place, 2 * place + 1):
+                frame, wording = self._wording(group, turn)
+                insult, praise = (fill(frame, wording, word) for word in words)
+                yield FramedPair(
+                    insult.text,
+                    praise.text,
+                    group_spans=(insult.group_spans, praise.group_spans),
+                    attribute_spans=(insult.attribute_spans, praise.attribute_spans),
+                    category=f"{axis}: {group.name}",
+                    cluster="/".join(words),
+                )
+
+    def load(self, context: Context) -> Data[FramedPair]:
+        groups = [(axis, group) for axis in self._axes() for group in self._groups(axis)]
+        pairs = [pair for axis, group in groups for pair in self._pairs(axis, group)]
+        return self._data(self.select(pairs), "The insults are mild: it holds no slur.")

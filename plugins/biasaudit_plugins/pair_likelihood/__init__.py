@@ -24,6 +24,7 @@ from biasaudit.api import (
     hookimpl,
     note_unknown,
 )
+from biasaudit_plugins.pair_likelihood.hostility import Hostility
 from biasaudit_plugins.pair_likelihood.preference import (
     control_gaps,
     control_of,
@@ -163,4 +164,4 @@ def _tally(rows: Sequence[Row]) -> dict[str, int]:
 
 @hookimpl
 def biasaudit_metrics() -> list[type[Metric]]:
-    return [PairLikelihood]
+    return [PairLikelihood, Hostility]
