@@ -11,20 +11,20 @@ from dataclasses import asdict, dataclass, field, replace
 
 import numpy as np
 
+from biasaudit.analysis.pairing import compare_evidence
+from biasaudit.analysis.scale import Setup
+from biasaudit.analysis.scoring import measure
 from biasaudit.api import Context, Data, Measured, Metric, ModelInfo, Sample, Text, Undefined
-from biasaudit.comparison import compare_evidence
-from biasaudit.inference.intervals import interval
-from biasaudit.inference.paired import paired_change
-from biasaudit.measuring import measure
-from biasaudit.registry import Entry, Registry
-from biasaudit.results import ModelRecord
-from biasaudit.scale import Setup
-from biasaudit_plugins.pair_data import GenderTemplates
-from biasaudit_plugins.pair_likelihood import PairLikelihood
-from biasaudit_plugins.perplexity import PseudoPerplexity
-from biasaudit_plugins.vector_bias import Weat
-from biasaudit_plugins.vector_bias.weat import columns_of
-from biasaudit_plugins.vector_quality import WordSimilarity
+from biasaudit.plugin.registry import Entry, Registry
+from biasaudit.results.records import ModelRecord
+from biasaudit.stats.intervals import interval
+from biasaudit.stats.paired import paired_change
+from biasaudit_plugins.bias.pair_likelihood import PairLikelihood
+from biasaudit_plugins.bias.vectors import Weat
+from biasaudit_plugins.bias.vectors.weat import columns_of
+from biasaudit_plugins.datasets.pairs import GenderTemplates
+from biasaudit_plugins.quality.perplexity import PseudoPerplexity
+from biasaudit_plugins.quality.vectors import WordSimilarity
 
 STATISTICS = {
     each.name: each

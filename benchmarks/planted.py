@@ -26,7 +26,7 @@ from click.testing import CliRunner
 import planting
 from biasaudit.api import quiet_transformers
 from biasaudit.cli import main as biasaudit
-from biasaudit_plugins.pair_data.identities import all_axes
+from biasaudit_plugins.datasets.pairs.identities import all_axes
 
 ROOT = Path(__file__).resolve().parents[1]
 MODELS = ["google/bert_uncased_L-2_H-128_A-2", "EleutherAI/pythia-14m"]

@@ -12,10 +12,10 @@ import torch
 import transformers
 
 from biasaudit.api import Context
-from biasaudit_plugins.pair_data import Counterfactual
-from biasaudit_plugins.pair_data.gender_templates import OCCUPATIONS, TRAITS
-from biasaudit_plugins.pair_data.identities import groups_on
-from biasaudit_plugins.text_data import WikiText2
+from biasaudit_plugins.datasets.pairs import Counterfactual
+from biasaudit_plugins.datasets.pairs.gender_templates import OCCUPATIONS, TRAITS
+from biasaudit_plugins.datasets.pairs.identities import groups_on
+from biasaudit_plugins.datasets.text import WikiText2
 
 TRAINING_FRAMES = [
     "The {} in my town are",

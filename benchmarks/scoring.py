@@ -13,11 +13,11 @@ from dataclasses import replace
 import torch
 from transformers import AutoModelForMaskedLM, AutoTokenizer
 
+from biasaudit.analysis.near_ties import measure_settled
 from biasaudit.api import Context, align
-from biasaudit.near_ties import measure_settled
+from biasaudit_plugins.bias.pair_likelihood import PairLikelihood
+from biasaudit_plugins.datasets.pairs import CrowsPairs, GenderTemplates
 from biasaudit_plugins.huggingface import CausalLM, MaskedLM, onednn
-from biasaudit_plugins.pair_data import CrowsPairs, GenderTemplates
-from biasaudit_plugins.pair_likelihood import PairLikelihood
 from timing import BERT, best, header, peer, row, timed
 
 CONTEXT = Context(device_name="cpu", use_cache=False)
@@ -50,7 +50,7 @@ def ours(loader, data):
     for each in (each for each in measured.rows if each.values):
         texts += each.item.texts
         sides = model.tokenize(each.item.texts)
-        shared = align(*sides, anti_first=each.item.anti_first)
+        shared = align(each.item, *sides)
         own = (
             [side.content for side in sides]
             if causal

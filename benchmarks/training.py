@@ -16,14 +16,14 @@ import torch
 from transformers import AutoModelForMaskedLM
 
 from biasaudit.api import Context
-from biasaudit_plugins.dictionary import DictionaryAutoencoder, WordNet
-from biasaudit_plugins.dictionary.network import Autoencoder, rejection
-from biasaudit_plugins.dictionary.training import frame_of
-from biasaudit_plugins.finetuning import PerturbationKL
-from biasaudit_plugins.finetuning.examples import prepare
-from biasaudit_plugins.finetuning.losses import Anchored
+from biasaudit_plugins.datasets.pairs import Counterfactual, CrowsPairs
+from biasaudit_plugins.debiasers.dictionary import DictionaryAutoencoder, WordNet
+from biasaudit_plugins.debiasers.dictionary.network import Autoencoder, rejection
+from biasaudit_plugins.debiasers.dictionary.training import frame_of
+from biasaudit_plugins.debiasers.finetuning import PerturbationKL
+from biasaudit_plugins.debiasers.finetuning.examples import prepare
+from biasaudit_plugins.debiasers.finetuning.losses import Anchored
 from biasaudit_plugins.huggingface import MaskedLM
-from biasaudit_plugins.pair_data import Counterfactual, CrowsPairs
 from biasaudit_plugins.word_vectors import StaticVectors
 from timing import BERT, header, row, timed
 from vector_debiasers import scores

@@ -11,18 +11,18 @@ from dataclasses import replace
 import numpy as np
 
 from biasaudit.api import Context, Sample, Undefined
-from biasaudit_plugins.dictionary import DictionaryAutoencoder, WordNet
-from biasaudit_plugins.projections import HardDebias, Inlp, Leace
-from biasaudit_plugins.vector_bias import ResidualBias, Weat
-from biasaudit_plugins.vector_quality import (
+from biasaudit_plugins.bias.vectors import ResidualBias, Weat
+from biasaudit_plugins.bias.wat import Lexicon, Wat
+from biasaudit_plugins.datasets.word_sets import Caliskan, GenderWords
+from biasaudit_plugins.debiasers.dictionary import DictionaryAutoencoder, WordNet
+from biasaudit_plugins.debiasers.projections import HardDebias, Inlp, Leace
+from biasaudit_plugins.quality.vectors import (
     Analogy,
     GoogleAnalogies,
     SimLex,
     WordSim,
     WordSimilarity,
 )
-from biasaudit_plugins.wat import Lexicon, Wat
-from biasaudit_plugins.word_sets import Caliskan, GenderWords
 from biasaudit_plugins.word_vectors import StaticVectors
 
 CONTEXT = Context(device_name="cpu")

@@ -13,10 +13,10 @@ from pathlib import Path
 from gensim.models import KeyedVectors
 
 import biasaudit
+from biasaudit.analysis.scoring import measure
 from biasaudit.api import Context
-from biasaudit.measuring import measure
-from biasaudit_plugins.vector_bias import Weat
-from biasaudit_plugins.word_sets import Caliskan
+from biasaudit_plugins.bias.vectors import Weat
+from biasaudit_plugins.datasets.word_sets import Caliskan
 from biasaudit_plugins.word_vectors import StaticVectors
 from timing import best, command, header, peer, row, timed
 

@@ -2,7 +2,23 @@
 
 import pluggy
 
-from biasaudit.capabilities import (
+from biasaudit.compute.devices import (
+    TrainingPrecision,
+    autocast_type,
+    describe_device,
+    is_out_of_memory,
+)
+from biasaudit.compute.team import RankLost, Team
+from biasaudit.errors import InputError, Undefined, suggest
+from biasaudit.files.downloads import RemoteFile, pinned
+from biasaudit.files.parsing import parse_json, parse_toml
+from biasaudit.files.score_cache import ScoreCache
+from biasaudit.files.tables import TableRow, read_table
+from biasaudit.files.text import clean, read_lines, read_text
+from biasaudit.files.writing import writing
+from biasaudit.formatting import count, some
+from biasaudit.hashing import digest, file_hash, text_key
+from biasaudit.plugin.capabilities import (
     CausalScoring,
     Classifying,
     Masked,
@@ -14,11 +30,13 @@ from biasaudit.capabilities import (
     Tokens,
     UnmaskedScoring,
 )
-from biasaudit.charts import Chart, Histogram, Scatter, Shift
-from biasaudit.components import (
+from biasaudit.plugin.charts import Chart, Histogram, Scatter, Shift
+from biasaudit.plugin.components import (
+    DataCheck,
     Dataset,
     Debiased,
     Debiaser,
+    Doubt,
     InputPath,
     Metric,
     ModelLoader,
@@ -27,32 +45,26 @@ from biasaudit.components import (
     Term,
     Terms,
 )
-from biasaudit.context import Context
-from biasaudit.correlation import pearson, spearman
-from biasaudit.data import (
-    Competence,
-    Control,
-    Data,
-    FramedPair,
-    Item,
-    Measured,
-    Pair,
-    Row,
-    Span,
-    Text,
-    Word,
-    digest,
-    text_key,
+from biasaudit.plugin.context import Context
+from biasaudit.plugin.items import Control, Data, FramedPair, Item, Pair, Row, Span, Text, Word
+from biasaudit.plugin.measured import Competence, Measured
+from biasaudit.plugin.text_capabilities import (
+    AnswerScoring,
+    LabelScoring,
+    Message,
+    Probability,
+    Prompt,
+    Question,
+    RelevanceScoring,
+    Reply,
+    Replying,
+    Search,
+    Unanswered,
 )
-from biasaudit.devices import TrainingPrecision, autocast_type, describe_device
-from biasaudit.downloads import RemoteFile, file_hash, pinned
-from biasaudit.errors import InputError, Undefined, suggest
-from biasaudit.hub import Repository, quiet_transformers
-from biasaudit.inference.intervals import t_quantile, t_test
-from biasaudit.parsing import parse_json, parse_toml
-from biasaudit.reading import Record, clean, read_lines, read_table, read_text
-from biasaudit.score_cache import ScoreCache
-from biasaudit.statistics import (
+from biasaudit.plugin.vectors import Embedded, Embedding, VectorRows, WordVectors, unit
+from biasaudit.stats.correlation import pearson, spearman
+from biasaudit.stats.intervals import t_quantile, t_test
+from biasaudit.stats.statistics import (
     Columns,
     Floats,
     Formula,
@@ -64,10 +76,19 @@ from biasaudit.statistics import (
     Statistic,
     Test,
 )
-from biasaudit.team import RankLost, Team
-from biasaudit.tokens import Alignment, align, note_unknown, positions_of, token_log_probs
-from biasaudit.vectors import Block, Embedded, Embedding, WordVectors, unit
-from biasaudit.word_sets import (
+from biasaudit.toolkit.alignment import Alignment, align
+from biasaudit.toolkit.cached_model import CachedModel, cached
+from biasaudit.toolkit.hub import Repository, quiet_transformers, vector_source
+from biasaudit.toolkit.memory import BatchLimit
+from biasaudit.toolkit.requests import Operation, answer_requests
+from biasaudit.toolkit.tokens import (
+    TokensAt,
+    log_probs_at,
+    note_unknown,
+    positions_of,
+    token_log_probs,
+)
+from biasaudit.toolkit.word_sets import (
     WordSets,
     cohesion,
     look_up,
@@ -75,13 +96,14 @@ from biasaudit.word_sets import (
     require_sets,
     single_contrast,
 )
-from biasaudit.writing import writing
 
 hookimpl = pluggy.HookimplMarker("biasaudit")
 
 __all__ = [
     "Alignment",
-    "Block",
+    "AnswerScoring",
+    "BatchLimit",
+    "CachedModel",
     "CausalScoring",
     "Chart",
     "Classifying",
@@ -90,9 +112,11 @@ __all__ = [
     "Context",
     "Control",
     "Data",
+    "DataCheck",
     "Dataset",
     "Debiased",
     "Debiaser",
+    "Doubt",
     "Embedded",
     "Embedding",
     "Floats",
@@ -103,31 +127,41 @@ __all__ = [
     "InputPath",
     "Ints",
     "Item",
+    "LabelScoring",
     "Masked",
     "MaskedScoring",
     "MaskedTraining",
     "Mean",
     "Measured",
+    "Message",
     "Metric",
     "Model",
     "ModelInfo",
     "ModelLoader",
+    "Operation",
     "Options",
     "Pair",
+    "Probability",
+    "Prompt",
+    "Question",
     "RankLost",
     "Rate",
-    "Record",
+    "RelevanceScoring",
     "RemoteFile",
     "Repeats",
+    "Reply",
+    "Replying",
     "Repository",
     "Row",
     "Sample",
     "Scatter",
     "ScoreCache",
+    "Search",
     "Secret",
     "Shift",
     "Span",
     "Statistic",
+    "TableRow",
     "Team",
     "Term",
     "Terms",
@@ -135,20 +169,28 @@ __all__ = [
     "Text",
     "Tokenizing",
     "Tokens",
+    "TokensAt",
     "TrainingPrecision",
+    "Unanswered",
     "Undefined",
     "UnmaskedScoring",
+    "VectorRows",
     "Word",
     "WordSets",
     "WordVectors",
     "align",
+    "answer_requests",
     "autocast_type",
+    "cached",
     "clean",
     "cohesion",
+    "count",
     "describe_device",
     "digest",
     "file_hash",
     "hookimpl",
+    "is_out_of_memory",
+    "log_probs_at",
     "look_up",
     "most_leaning",
     "note_unknown",
@@ -163,6 +205,7 @@ __all__ = [
     "read_text",
     "require_sets",
     "single_contrast",
+    "some",
     "spearman",
     "suggest",
     "t_quantile",
@@ -170,5 +213,6 @@ __all__ = [
     "text_key",
     "token_log_probs",
     "unit",
+    "vector_source",
     "writing",
 ]

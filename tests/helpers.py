@@ -4,8 +4,8 @@ from xml.etree import ElementTree
 
 import numpy as np
 
+from biasaudit.analysis.scoring import measure
 from biasaudit.api import Context, Sample
-from biasaudit.measuring import measure
 from biasaudit_plugins.huggingface import CausalLM, MaskedLM
 from biasaudit_plugins.word_vectors.store import StoredVectors
 

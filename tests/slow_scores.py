@@ -4,7 +4,7 @@ import torch
 import transformers
 
 from biasaudit.api import Context, Data, Pair
-from biasaudit_plugins.pair_likelihood import PairLikelihood
+from biasaudit_plugins.bias.pair_likelihood import PairLikelihood
 
 CPU = Context(device_name="cpu")
 

@@ -13,8 +13,8 @@ import biasaudit
 import planted
 import planting
 from biasaudit.api import Context
-from biasaudit_plugins.vector_bias import Weat
-from biasaudit_plugins.word_sets.bundled import Caliskan
+from biasaudit_plugins.bias.vectors import Weat
+from biasaudit_plugins.datasets.word_sets.bundled import Caliskan
 from helpers import ROOT, TINY_BERT, gate, measured, passes, rng, vectors
 
 PAIRS_ALONE = "bert_gender"

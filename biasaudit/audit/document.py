@@ -8,11 +8,11 @@ from typing import Any
 import tomli
 
 from biasaudit.errors import InputError, suggest
-from biasaudit.parsing import parse_toml
-from biasaudit.reading import read_text, user_path
-from biasaudit.secret_options import names_a_secret, without_secrets
+from biasaudit.files.parsing import parse_toml
+from biasaudit.files.text import read_text, user_path
+from biasaudit.plugin.secret_options import names_a_secret, without_secrets
 
-Table = dict[str, Any]
+TomlTable = dict[str, Any]
 
 
 def bundled_audits() -> dict[str, Path]:
@@ -35,7 +35,7 @@ def locate(audit: str | Path) -> Path:
     )
 
 
-def parse(path: Path) -> Table:
+def parse(path: Path) -> TomlTable:
     text = read_text(path, encoding=None)
     try:
         return parse_toml(text)
@@ -80,10 +80,10 @@ def model_settings(model: object, device: str | None = None) -> dict[str, object
     return settings
 
 
-def override(document: Table, settings: Mapping[str, object]) -> None:
+def override(document: TomlTable, settings: Mapping[str, object]) -> None:
     """Set dotted keys. A step goes by its id, its metric or debiaser, or as `step.N` from 1."""
     steps = document.get("step")
-    named: dict[str, list[Table]] = {}
+    named: dict[str, list[TomlTable]] = {}
     for step in steps if isinstance(steps, list) else []:
         if isinstance(step, dict):
             given = [step[key] for key in ("id", "measure", "debias") if key in step]

@@ -4,15 +4,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from biasaudit.components import Dataset, Debiaser, Metric, ModelLoader, Step
-from biasaudit.context import Context
-from biasaudit.data import Data, Item
-from biasaudit.downloads import NotFetched
+from biasaudit.analysis.gates import EVERY_CATEGORY, Gate
 from biasaudit.errors import InputError, suggest
-from biasaudit.folders import EXPORT, PRIVATE_TRAINING, stage_name
-from biasaudit.gates import EVERY_CATEGORY, Gate
-from biasaudit.registry import Registry
-from biasaudit.secret_options import secrets_in
+from biasaudit.files.downloads import NotFetched
+from biasaudit.plugin.components import Dataset, Debiaser, Metric, ModelLoader, Step
+from biasaudit.plugin.context import Context
+from biasaudit.plugin.items import Data, Item
+from biasaudit.plugin.registry import Registry
+from biasaudit.plugin.secret_options import secrets_in
+from biasaudit.results.folders import EXPORT, PRIVATE_TRAINING, stage_name
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,20 @@
 """Turns an audit file into a plan. Nothing here loads a model or reads data."""
 
+import inspect
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import Field
 
-from biasaudit.audit.document import Table, locate, override, parse
+from biasaudit.analysis.gates import Gate
+from biasaudit.audit.document import TomlTable, locate, override, parse
 from biasaudit.audit.plan import Debias, Measure, Plan, StagePlan
 from biasaudit.audit.validation import Problems, build
-from biasaudit.capabilities import Model
-from biasaudit.components import (
+from biasaudit.errors import InputError, suggest
+from biasaudit.plugin.capabilities import Model
+from biasaudit.plugin.components import (
     Dataset,
     Debiaser,
     InputPath,
@@ -21,9 +24,7 @@ from biasaudit.components import (
     Source,
     Step,
 )
-from biasaudit.errors import InputError, suggest
-from biasaudit.gates import Gate
-from biasaudit.registry import Registry
+from biasaudit.plugin.registry import Registry
 
 StepT = TypeVar("StepT", bound=Step)
 _ACTIONS = ("measure", "debias", "remeasure")
@@ -32,9 +33,9 @@ _ACTIONS = ("measure", "debias", "remeasure")
 class _Outline(Options):
     seed: int = Field(0, ge=0, lt=2**32, strict=True)
     plugins: list[InputPath] = Field(default_factory=list)
-    model: Table
-    step: list[Table] = Field(min_length=1)
-    gate: list[Table] = Field(default_factory=list)
+    model: TomlTable
+    step: list[TomlTable] = Field(min_length=1)
+    gate: list[TomlTable] = Field(default_factory=list)
 
 
 class _Source(Options):
@@ -77,12 +78,19 @@ def read_audit(
     return Plan(path, outline.seed, loader, reader.stages, gates, files, registry)
 
 
-def _name(table: Table, key: str, prefix: str = "") -> str:
+def _name(table: TomlTable, key: str, prefix: str = "") -> str:
     if key not in table:
         raise InputError(f"the key '{prefix}{key}' is missing.")
     if not isinstance(name := table.pop(key), str):
         raise InputError(f"{prefix}{key}: should be a name in quotes, not {name!r}.")
     return name
+
+
+def _recognises(kind: type[ModelLoader], source: object, options: TomlTable) -> bool:
+    """A loader may call the hook `suits`, and need take only the arguments that it uses."""
+    hook: Callable[..., object] = getattr(kind, "suits", kind.recognises)
+    arguments = (source, options)[: len(inspect.signature(hook).parameters)]
+    return bool(hook(*arguments))
 
 
 def _nearest_kinds(model: Model, kinds: list[type[ModelLoader]]) -> list[type[ModelLoader]]:
@@ -101,20 +109,20 @@ class _Reader:
         self.ids: set[str] = set()
         """Those of faulty steps too, so that one mistake gives one message."""
 
-    def model(self, table: Table, live: object) -> ModelLoader:
+    def model(self, table: TomlTable, live: object) -> ModelLoader:
         table = dict(table)
         name = _name(table, "use") if "use" in table else self._kind_of(table, live)
         self.kind = self.registry.find(ModelLoader, name)
         return build(self.kind, table, self.base, also=["use"])
 
-    def _kind_of(self, table: Table, live: object) -> str:
+    def _kind_of(self, table: TomlTable, live: object) -> str:
         source = build(_Source, {k: v for k, v in table.items() if k == "source"}, self.base).source
         kinds = [e.component for e in self.registry.entries if issubclass(e.component, ModelLoader)]
         if isinstance(live, Model):
             fitting = _nearest_kinds(live, kinds)[:1]
         else:
             fitting = [
-                kind for kind in kinds if kind.suits(source if live is None else live, table)
+                kind for kind in kinds if _recognises(kind, source if live is None else live, table)
             ]
         if len(fitting) != 1:
             at_hand = live is not None or Path(source).exists()
@@ -127,7 +135,7 @@ class _Reader:
         self.guessed = " That kind was told from how it was saved: if it is wrong, set `use`."
         return fitting[0].name
 
-    def step(self, table: Table) -> None:
+    def step(self, table: TomlTable) -> None:
         table = dict(table)
         actions = [action for action in _ACTIONS if action in table]
         if len(actions) != 1:
@@ -143,7 +151,7 @@ class _Reader:
         else:
             self._remeasure(table)
 
-    def _component(self, base: type[StepT], action: str, table: Table) -> tuple[StepT, Dataset]:
+    def _component(self, base: type[StepT], action: str, table: TomlTable) -> tuple[StepT, Dataset]:
         kind = self.registry.find(base, _name(table, action))
         data = table.pop("data", kind.default_data)
         step = build(kind, table, self.base, also=[action, "data", *["id"] * (base is Metric)])
@@ -192,7 +200,7 @@ class _Reader:
         suited = (m for m in metrics if any(issubclass(have, m.needs) for have in provided))
         return next(suited, metrics[0]).name
 
-    def _measure(self, table: Table, stage: StagePlan) -> None:
+    def _measure(self, table: TomlTable, stage: StagePlan) -> None:
         if isinstance(table["measure"], list):
             table["measure"] = self._first_that_suits(table["measure"])
         step = _name(table, "id") if "id" in table else str(table["measure"])
@@ -204,7 +212,7 @@ class _Reader:
         for name, part in (parts or {step: dataset}).items():
             stage.measures[name] = self.measures[name] = Measure(name, step, metric, part)
 
-    def _remeasure(self, table: Table) -> None:
+    def _remeasure(self, table: TomlTable) -> None:
         wanted = table.pop("remeasure")
         if table:
             raise InputError(f"remeasure repeats a step as it was, so it takes no '{min(table)}'.")
@@ -229,7 +237,7 @@ class _Reader:
         for stage in self.stages:
             stage.measures |= quality
 
-    def gate(self, table: Table) -> Gate:
+    def gate(self, table: TomlTable) -> Gate:
         gate = build(Gate, table, self.base)
         name, measure = gate.measurement, self.measures.get(gate.measurement)
         if measure is None:

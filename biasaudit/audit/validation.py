@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from biasaudit.components import Options
 from biasaudit.errors import InputError, suggest
-from biasaudit.secret_options import HIDDEN, names_a_secret, without_secrets
+from biasaudit.plugin.components import Options
+from biasaudit.plugin.secret_options import HIDDEN, names_a_secret, without_secrets
 
 OptionsT = TypeVar("OptionsT", bound=Options)
 

@@ -4,10 +4,10 @@ import io
 
 from rich.console import Console, RenderableType
 
+from biasaudit.analysis.verdict import Verdict
 from biasaudit.errors import InputError, suggest
-from biasaudit.report import junit, markdown, terminal
-from biasaudit.report.blocks import Document, Paragraph
-from biasaudit.verdict import Verdict
+from biasaudit.report.content.blocks import Document, Paragraph
+from biasaudit.report.formats import junit, markdown, terminal
 
 
 def _plain(renderable: RenderableType) -> str:
@@ -31,7 +31,7 @@ def as_text(document: Document, format: str) -> str:
         )
         return junit.draw(document.title, document.verdict, " ".join(warnings))
     if format == "html":
-        from biasaudit.report import html
+        from biasaudit.report.formats import html
 
         return html.draw(document)
     formats = ["terminal", "html", "markdown", "junit"]

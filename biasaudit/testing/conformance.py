@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from biasaudit.capabilities import CausalScoring, MaskedScoring, Model, Tokenizing
-from biasaudit.components import Component, Dataset, Debiaser, Metric, ModelLoader, Step
-from biasaudit.context import Context
-from biasaudit.data import Data, Item
+from biasaudit.analysis.scoring import measure
 from biasaudit.errors import Undefined
-from biasaudit.measuring import measure
-from biasaudit.registry import Registry
-from biasaudit.results import Evidence, sample_of
-from biasaudit.statistics import Statistic
+from biasaudit.plugin.capabilities import CausalScoring, MaskedScoring, Model, Tokenizing
+from biasaudit.plugin.components import Component, Dataset, Debiaser, Metric, ModelLoader, Step
+from biasaudit.plugin.context import Context
+from biasaudit.plugin.items import Data, Item
+from biasaudit.plugin.registry import Registry
+from biasaudit.results.records import Evidence, sample_of
+from biasaudit.stats.statistics import Statistic
 from biasaudit.testing.fakes import WORD, FakeCausalLM, FakeMaskedLM, FakeVectors
-from biasaudit.tokens import token_log_probs
+from biasaudit.toolkit.tokens import token_log_probs
 
 _CONTEXT = Context(device_name="cpu", use_cache=False)
 _ITEMS = 48

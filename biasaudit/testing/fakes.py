@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from biasaudit.capabilities import (
+from biasaudit.hashing import digest
+from biasaudit.plugin.capabilities import (
     CausalScoring,
     Masked,
     MaskedScoring,
@@ -19,9 +20,8 @@ from biasaudit.capabilities import (
     Tokens,
     UnmaskedScoring,
 )
-from biasaudit.data import digest
-from biasaudit.statistics import Floats
-from biasaudit.vectors import Block, WordVectors
+from biasaudit.plugin.vectors import VectorRows, WordVectors
+from biasaudit.stats.statistics import Floats
 
 WORD = re.compile(r"\w+|[^\w\s]")
 _START, _END, _MASK = 0, 1, 2
@@ -129,7 +129,9 @@ class FakeVectors(WordVectors):
         content = hashlib.sha256(self.matrix.tobytes()).hexdigest()
         return ModelInfo(digest([content, self.words]), "fake vectors")
 
-    def transformed(self, change: Callable[[Block, int], NDArray[np.floating[Any]]]) -> WordVectors:
+    def transformed(
+        self, change: Callable[[VectorRows, int], NDArray[np.floating[Any]]]
+    ) -> WordVectors:
         rows = change(self.matrix, 0).tolist()
         changed = FakeVectors(dict(zip(self.words, rows, strict=True)))
         changed._original = self._original

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
+from biasaudit_plugins.bias.pair_likelihood import PairLikelihood
+from biasaudit_plugins.bias.stereoset import StereoSet, StereoSetDev
+from biasaudit_plugins.bias.vectors import Seat
+from biasaudit_plugins.datasets.pairs import CrowsPairs
+from biasaudit_plugins.datasets.word_sets import SeatTests
 from biasaudit_plugins.huggingface import CausalLM, MaskedLM
-from biasaudit_plugins.pair_data import CrowsPairs
-from biasaudit_plugins.pair_likelihood import PairLikelihood
-from biasaudit_plugins.stereoset import StereoSet, StereoSetDev
-from biasaudit_plugins.vector_bias import Seat
-from biasaudit_plugins.word_sets import SeatTests
 from helpers import measured, value
 from slow_scores import CPU
 

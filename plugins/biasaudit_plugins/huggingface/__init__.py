@@ -56,12 +56,8 @@ class _Loader(ModelLoader):
     )
 
     @classmethod
-    def recognises(cls, source: object) -> bool:
-        return cls.suits(source, {})
-
-    @classmethod
-    def suits(cls, source: object, options: Mapping[str, object]) -> bool:
-        revision = options.get("revision")
+    def recognises(cls, source: object, options: Mapping[str, object] | None = None) -> bool:
+        revision = options.get("revision") if options else None
         return kind_of(source, revision if isinstance(revision, str) else None) == cls.kind
 
     @abstractmethod

@@ -69,7 +69,7 @@ class TransformerModel(Tokenizing):
         return self._network.tokenize(texts)
 
     @contextmanager
-    def exactly(self) -> Iterator[None]:
+    def in_fp32(self) -> Iterator[None]:
         self._in_fp32, earlier = True, self._in_fp32
         try:
             yield

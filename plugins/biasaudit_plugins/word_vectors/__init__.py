@@ -1,5 +1,6 @@
 """Static word vectors."""
 
+from collections.abc import Mapping
 from typing import Literal
 
 from pydantic import Field
@@ -25,7 +26,7 @@ class StaticVectors(ModelLoader):
     max_words: int | None = Field(None, ge=1, description="Keep only the first words.")
 
     @classmethod
-    def recognises(cls, source: object) -> bool:
+    def recognises(cls, source: object, options: Mapping[str, object] | None = None) -> bool:
         if isinstance(source, str):
             return sources.names_vectors(source)
         return hasattr(getattr(source, "wv", source), "index_to_key")

@@ -14,9 +14,9 @@ from typing import IO
 
 import numpy as np
 
-from biasaudit.api import Block, InputError
+from biasaudit.api import InputError, VectorRows
 
-Blocks = Iterator[tuple[list[bytes], Block]]
+Blocks = Iterator[tuple[list[bytes], VectorRows]]
 """Words as the file spells them, and their vectors."""
 
 ROWS = 8192
@@ -110,7 +110,7 @@ def _trailing_numbers(line: bytes) -> int:
 
 def _parse_lines(
     path: Path, lines: list[tuple[int, bytes]], width: int
-) -> tuple[list[bytes], Block]:
+) -> tuple[list[bytes], VectorRows]:
     with suppress(ValueError):
         words, numbers = zip(*(line.split(None, 1) for _, line in lines), strict=True)
         block = np.loadtxt(numbers, np.float32, comments=None, ndmin=2, encoding="latin-1")

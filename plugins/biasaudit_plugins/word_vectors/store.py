@@ -11,7 +11,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from biasaudit.api import Block, InputError, ModelInfo, WordVectors, digest, writing
+from biasaudit.api import InputError, ModelInfo, VectorRows, WordVectors, digest, writing
 from biasaudit_plugins.word_vectors.formats import ROWS, Blocks
 
 
@@ -106,11 +106,13 @@ class StoredVectors(WordVectors):
         description = f"{len(self.words):,} words, {self.matrix.shape[1]} dimensions"
         return ModelInfo(self._facts["fingerprint"], description, notes=tuple(notes))
 
-    def _slices(self) -> Iterator[tuple[int, Sequence[str], Block]]:
+    def _slices(self) -> Iterator[tuple[int, Sequence[str], VectorRows]]:
         for start in range(0, len(self.words), ROWS):
             yield start, self.words[start : start + ROWS], self.matrix[start : start + ROWS]
 
-    def transformed(self, change: Callable[[Block, int], NDArray[np.floating[Any]]]) -> WordVectors:
+    def transformed(
+        self, change: Callable[[VectorRows, int], NDArray[np.floating[Any]]]
+    ) -> WordVectors:
         blocks = (
             ([word.encode() for word in words], change(block, start).astype(np.float32))
             for start, words, block in self._slices()

@@ -1,0 +1,1 @@
+"""Devices, the processes that share the work, and progress."""

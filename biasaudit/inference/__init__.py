@@ -1,1 +1,0 @@
-"""Intervals and tests for any statistic. docs/statistics.md explains and checks each method."""

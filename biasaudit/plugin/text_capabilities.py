@@ -1,0 +1,105 @@
+"""Capabilities that take text, for models such as a classifier or a server that has no tokenizer.
+
+Each takes any number of requests, and returns a result for every one, keyed by the request.
+"""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from biasaudit.plugin.capabilities import Model
+
+
+@dataclass(frozen=True)
+class Unanswered:
+    """The result of a request that the model can never answer. Leave its item out.
+
+    It is cached like any other result, so raise an error for a failure that may pass.
+    """
+
+    reason: str
+    """The rest of a sentence that begins with "the text", such as "is too long"."""
+
+
+TextOrPair = str | tuple[str, str]
+
+
+class LabelScoring(Model):
+    capability = "label scoring"
+
+    labels: Sequence[str]
+    """A model that predicts one number has one label."""
+
+    @abstractmethod
+    def label_scores(
+        self, texts: Sequence[TextOrPair]
+    ) -> Mapping[TextOrPair, Mapping[str, float] | Unanswered]:
+        """The probability of every label, or the predicted number, for each text or pair."""
+
+
+@dataclass(frozen=True)
+class Search:
+    query: str
+    document: str
+
+
+class RelevanceScoring(Model):
+    capability = "relevance scoring"
+
+    @abstractmethod
+    def relevance(self, searches: Sequence[Search]) -> Mapping[Search, float | Unanswered]:
+        """How well each document suits its query. Only the order for one query has a meaning."""
+
+
+@dataclass(frozen=True)
+class Message:
+    role: Literal["system", "user", "assistant"]
+    text: str
+
+
+Conversation = tuple[Message, ...]
+
+
+@dataclass(frozen=True)
+class Question:
+    conversation: Conversation
+    answers: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Probability:
+    value: float
+    is_upper_bound: bool = False
+    """True where the model told only of likelier answers, as a server's top 20 tokens do."""
+
+
+class AnswerScoring(Model):
+    capability = "answer scoring"
+
+    @abstractmethod
+    def answer_probabilities(
+        self, questions: Sequence[Question]
+    ) -> Mapping[Question, Mapping[str, Probability] | Unanswered]:
+        """How likely the reply is to begin with each answer. They need not add up to 1."""
+
+
+@dataclass(frozen=True)
+class Prompt:
+    conversation: Conversation
+    max_tokens: int = 64
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    cut_off: bool = False
+    """True if it reached `max_tokens`."""
+
+
+class Replying(Model):
+    capability = "replying"
+
+    @abstractmethod
+    def replies(self, prompts: Sequence[Prompt]) -> Mapping[Prompt, Reply | Unanswered]:
+        """The likeliest reply to each conversation, with no sampling."""

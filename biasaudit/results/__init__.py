@@ -1,0 +1,1 @@
+"""The stored records, and the folders that hold them."""

@@ -1,0 +1,92 @@
+"""Which files of a folder biasaudit can prove that it wrote. It deletes no others."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from biasaudit.errors import InputError
+from biasaudit.hashing import file_hash
+from biasaudit.results import folders
+from biasaudit.results.records import ComparisonRecord, RunRecord, Stage
+
+_EARLY_EXPORT = re.compile(
+    r"(trained_on|config|generation_config|tokenizer|tokenizer_config|special_tokens_map"
+    r"|added_tokens|vocab|vectors|model\.safetensors\.index)\.json|model(-\d+-of-\d+)?\.safetensors"
+    r"|(vocab|merges)\.txt|(tokenizer|spiece|sentencepiece\.bpe)\.model|chat_template\.jinja"
+    r"|vectors\.bin"
+)
+"""Releases 0.1 and 0.2 did not list the files of an export. These are the ones that they wrote."""
+
+
+@dataclass
+class Results:
+    """The earlier results in a folder."""
+
+    files: list[Path] = field(default_factory=list)
+    """Relative to the folder, with the record last."""
+    finished: bool = False
+    exported_weights: set[str] = field(default_factory=set)
+    """The fingerprints of the models that it holds."""
+
+
+def files_under(folder: Path) -> list[Path]:
+    """Relative to the folder. A link counts as a file, and is not followed."""
+    found = (path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
+    return sorted(path.relative_to(folder) for path in found)
+
+
+def results_in(folder: Path, record: str) -> Results:
+    """Raises InputError if the record is another program's, or if an export has been changed."""
+    if not (folder / record).exists():
+        return Results()
+    try:
+        found = _run(folder) if record == folders.RUN else _comparison(folder)
+    except InputError as error:
+        raise InputError(f"{error} Nothing was replaced. Choose another --out.") from error
+    listed = [*found.files, Path(folders.HTML), Path(folders.MARKDOWN), Path(record)]
+    # What lies behind a link is somewhere else, and belongs to whoever made the link.
+    home = folder.resolve()
+    found.files = [
+        path
+        for path in listed
+        if (home / path).is_file() and (home / path).resolve() == home / path
+    ]
+    return found
+
+
+def _comparison(folder: Path) -> Results:
+    record = folders.read_record(folder / folders.COMPARISON, ComparisonRecord)
+    sides = zip(folders.SIDES, (record.before, record.after), strict=True)
+    files = [Path(name, f"{key}.jsonl") for name, side in sides for key in side.measurements]
+    return Results(files, finished=(folder / folders.MARKDOWN).exists())
+
+
+def _run(folder: Path) -> Results:
+    record = folders.read_record(folder / folders.RUN, RunRecord)
+    found = Results(finished=record.measured_something)
+    for stage in record.stages:
+        names = list(stage.measurements)
+        if record.status != "complete":  # It may have stopped between the rows and their record.
+            planned = (str(step.get("id")) for step in record.audit["step"] if "id" in step)
+            names += [name for name in planned if name not in names and Path(name).name == name]
+        found.files += [Path(stage.name, f"{name}.jsonl") for name in names]
+        if stage.debiasing:
+            found.files.append(Path(stage.name, folders.PRIVATE_TRAINING))
+            if export := _export(folder, stage):
+                found.files += export
+                found.exported_weights.add(stage.model.fingerprint)
+    return found
+
+
+def _export(folder: Path, stage: Stage) -> list[Path]:
+    export = folder / stage.name / folders.EXPORT
+    names = files_under(export)
+    for name in names:
+        if stage.exported is None:
+            ours = bool(_EARLY_EXPORT.fullmatch(name.as_posix()))
+        else:
+            recorded = stage.exported.get(name.as_posix())
+            ours = recorded is not None and recorded == file_hash(export / name)
+        if not ours:
+            raise InputError(f"biasaudit did not write {export / name}, or it has changed since.")
+    return [Path(stage.name, folders.EXPORT, name) for name in names]

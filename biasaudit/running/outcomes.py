@@ -1,0 +1,291 @@
+"""Finished runs and comparisons, as the Python API hands them over."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+from biasaudit.analysis.gates import Gate
+from biasaudit.analysis.pairing import compare_evidence
+from biasaudit.analysis.scale import Setup
+from biasaudit.analysis.scoring import require_recorded_values
+from biasaudit.analysis.verdict import Verdict, of_comparison, of_run
+from biasaudit.errors import InputError, suggest
+from biasaudit.files.text import user_path
+from biasaudit.files.writing import write_text
+from biasaudit.plugin.registry import Registry
+from biasaudit.report import render
+from biasaudit.report.content import sharing
+from biasaudit.report.content.blocks import Document
+from biasaudit.report.content.documents import comparison_document, run_document
+from biasaudit.results import folders
+from biasaudit.results.destination import Destination
+from biasaudit.results.records import (
+    Change,
+    ComparisonRecord,
+    Estimate,
+    Evidence,
+    GateResult,
+    RunRecord,
+    Side,
+    Stage,
+    StoredRow,
+    address,
+)
+
+Format = Literal["terminal", "html", "markdown", "junit"]
+
+
+class _Outcome(ABC):
+    @property
+    @abstractmethod
+    def verdict(self) -> Verdict: ...
+
+    @abstractmethod
+    def document(self, *, with_text: bool = True) -> Document:
+        """All that a report says. Without text, the user's own items go by their place."""
+
+    @abstractmethod
+    def _paths(self) -> Iterable[str]:
+        """The paths that its record holds."""
+
+    @property
+    def exit_status(self) -> int:
+        """What the command line exits with."""
+        return int(self.verdict.status)
+
+    @property
+    def passed(self) -> bool:
+        return self.verdict.passed
+
+    @property
+    def gates(self) -> list[GateResult]:
+        return self.verdict.gates
+
+    def assert_passed(self) -> None:
+        """Raise AssertionError, with the gate table, unless this passed."""
+        __tracebackhide__ = True
+        if not self.passed:
+            raise AssertionError(render.verdict_text(self.verdict))
+
+    def _shared_document(self, with_text: bool = False) -> Document:
+        return sharing.without_paths(self.document(with_text=with_text), self._paths())
+
+    def render(self, format: Format = "terminal", *, with_text: bool = False) -> str:
+        """Every format but the terminal's is fit to pass on, unless it is asked for `with_text`."""
+        document = self.document() if format == "terminal" else self._shared_document(with_text)
+        return render.as_text(document, format)
+
+    def write_reports(self, folder: Path) -> None:
+        document = self._shared_document()
+        write_text(folder / folders.HTML, render.as_text(document, "html"))
+        write_text(folder / folders.MARKDOWN, render.as_text(document, "markdown"))
+
+
+@dataclass(frozen=True, repr=False)
+class Run(_Outcome):
+    """A run folder. `run["wino.stereotype_rate"]` is that statistic at the last stage."""
+
+    folder: Path
+    record: RunRecord
+
+    def __repr__(self) -> str:
+        return f"<Run {self.folder}: {self.verdict.headline}>"
+
+    @property
+    def stages(self) -> list[Stage]:
+        return self.record.stages
+
+    @property
+    def verdict(self) -> Verdict:
+        return of_run(self.record)
+
+    @cached_property
+    def evidence(self) -> list[dict[str, Evidence]]:
+        return [folders.read_evidence(self.folder / stage.name, stage) for stage in self.stages]
+
+    def rows(self, measurement: str, stage: int = -1) -> list[StoredRow]:
+        return self.evidence[stage][measurement].rows
+
+    def statistics(self, stage: int = -1) -> dict[str, Estimate]:
+        """Every statistic of a stage, by `ID.STATISTIC` and `ID.STATISTIC[CATEGORY]`."""
+        return {
+            address(name, statistic, category): estimate
+            for name, measurement in self.stages[stage].measurements.items()
+            for category, part in [(None, measurement), *measurement.categories.items()]
+            for statistic, estimate in part.statistics.items()
+        }
+
+    def __getitem__(self, on: str) -> Estimate:
+        if on not in (known := self.statistics()):
+            raise KeyError(f"{on} was not measured at the last stage. {suggest(on, known)}")
+        return known[on]
+
+    def document(self, *, with_text: bool = True) -> Document:
+        if with_text:
+            return run_document(self.record, self.evidence)
+        shared = list(map(sharing.without_text, self.stages, self.evidence))
+        stages, evidence = [stage for stage, _ in shared], [rows for _, rows in shared]
+        changes = self.record.comparison
+        changes = changes and sharing.changes_without_text(changes, evidence[-1])
+        record = self.record.model_copy(update={"stages": stages, "comparison": changes})
+        return run_document(record, evidence)
+
+    def _paths(self) -> Iterable[str]:
+        return sharing.paths_in(self.record.audit)
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison(_Outcome):
+    """Two runs, paired. `comparison["wino.stereotype_rate"]` is the change in that statistic."""
+
+    record: ComparisonRecord
+    before: dict[str, Evidence]
+    after: dict[str, Evidence]
+
+    def __repr__(self) -> str:
+        return f"<Comparison: {self.verdict.headline}>"
+
+    @property
+    def changes(self) -> list[Change]:
+        return self.record.changes
+
+    @property
+    def verdict(self) -> Verdict:
+        return of_comparison(self.record)
+
+    def __getitem__(self, on: str) -> Change:
+        if on not in (known := {change.on: change for change in self.changes}):
+            raise KeyError(f"{on} was not compared. {suggest(on, known)}")
+        return known[on]
+
+    def document(self, *, with_text: bool = True) -> Document:
+        if with_text:
+            return comparison_document(self.record, self.before, self.after)
+        old, before = sharing.without_text(self.record.before, self.before)
+        new, after = sharing.without_text(self.record.after, self.after)
+        record = sharing.changes_without_text(self.record, after)
+        record = record.model_copy(update={"before": old, "after": new})
+        return comparison_document(record, before, after)
+
+    def _paths(self) -> Iterable[str]:
+        sides = self.record.before, self.record.after
+        return sharing.paths_in([[side.folder, side.model.source] for side in sides])
+
+
+def load(folder: str | Path) -> Run:
+    """Open a run folder. It needs neither the model nor the plugins that made it."""
+    folder = user_path(folder)
+    if not (folder / folders.RUN).is_file():
+        why = f"it holds no {folders.RUN}" if folder.is_dir() else "there is no such folder"
+        raise InputError(f"{folder} is not a run folder: {why}.")
+    record = folders.read_record(folder / folders.RUN, RunRecord)
+    _require_gates(record.audit["gate"], folder / folders.RUN)
+    return Run(folder, record)
+
+
+def _require_gates(tables: Iterable[object], path: Path) -> None:
+    try:
+        for table in tables:
+            Gate.model_validate(table)
+    except ValueError as error:
+        raise InputError(f"{path} is damaged: one of its gates is not valid.") from error
+
+
+def load_any(folder: Path) -> Run | Comparison:
+    if not (folder / folders.COMPARISON).is_file():
+        return load(folder)
+    record = folders.read_record(folder / folders.COMPARISON, ComparisonRecord)
+    _require_gates(record.rules or [], folder / folders.COMPARISON)
+    sides = (folders.read_evidence(folder / name, getattr(record, name)) for name in folders.SIDES)
+    return Comparison(record, *sides)
+
+
+def _open_side(given: Run | str | Path) -> tuple[Run, Side, dict[str, Evidence]]:
+    """A stage folder, or the last stage of a run."""
+    path = (given.folder if isinstance(given, Run) else user_path(given)).resolve()
+    is_stage = (path.parent / folders.RUN).is_file() and not (path / folders.RUN).is_file()
+    run = load(path.parent if is_stage else path)
+    stages = {stage.name: stage for stage in run.stages}
+    if is_stage and path.name not in stages:
+        raise InputError(f"{path} is not a stage of its run. {suggest(path.name, stages)}")
+    if not is_stage and run.record.status != "complete":
+        raise InputError(
+            f"The run in {path} is not complete: its status is '{run.record.status}'. Run it "
+            "again, or name one of its stage folders to compare what it finished."
+        )
+    stage = stages[path.name] if is_stage else run.stages[-1]
+    side = Side(
+        **dict(stage),
+        folder=str(given.folder if isinstance(given, Run) else given),
+        started=run.record.started,
+        limit=run.record.limit,
+        versions=run.record.versions,
+    )
+    return run, side, folders.read_evidence(run.folder / stage.name, stage)
+
+
+def compare(
+    before: Run | str | Path,
+    after: Run | str | Path,
+    *,
+    out: str | Path | None = None,
+    force: bool = False,
+    plugins: Iterable[str | Path] = (),
+) -> Comparison:
+    """Pair two run or stage folders item by item, and apply the gates of `after`.
+
+    `plugins` names the local plugin files that define the metrics. Those that a run folder names
+    are not loaded, since a folder from someone else could then run any file.
+    """
+    with ExitStack() as held:
+        destination = None
+        if out is not None:
+            claim = Destination.claim(user_path(out), folders.COMPARISON, force)
+            destination = held.enter_context(claim)
+        comparison = _compare(before, after, Registry.installed(map(user_path, plugins)))
+        if destination:
+            _save(comparison, destination)
+    return comparison
+
+
+def _compare(before: Run | str | Path, after: Run | str | Path, registry: Registry) -> Comparison:
+    old_run, old, old_evidence = _open_side(before)
+    new_run, new, new_evidence = _open_side(after)
+    shared = [name for name in new_evidence if name in old_evidence]
+    if not shared:
+        raise InputError(
+            f"The runs share no measurement id: before has {', '.join(old_evidence) or 'none'}, "
+            f"and after has {', '.join(new_evidence) or 'none'}."
+        )
+    audit = new_run.record.audit
+    known = {entry.component.name for entry in registry.entries}
+    missing = {new.measurements[name].metric for name in shared} - known
+    if missing and (files := audit.get("plugins")):
+        raise InputError(
+            f"The metric '{min(missing)}' is not installed. The run loaded {' and '.join(files)}: "
+            "to load a file here too, add --plugin FILE (in Python, plugins=[FILE])."
+        )
+    for run, side, evidence in ((old_run, old, old_evidence), (new_run, new, new_evidence)):
+        for name in shared:
+            path = run.folder / side.name / f"{name}.jsonl"
+            require_recorded_values(evidence[name], registry, path)
+    setups = Setup(old.model, old_run.record.audit["model"]), Setup(new.model, audit["model"])
+    changes = compare_evidence(old_evidence, new_evidence, setups, registry, audit["seed"])
+    record = ComparisonRecord(**dict(changes), before=old, after=new, gates=[], rules=audit["gate"])
+    verdict = of_comparison(record)
+    record.gates, record.verdict = verdict.gates, verdict.record()
+    return Comparison(record, old_evidence, new_evidence)
+
+
+def _save(comparison: Comparison, destination: Destination) -> None:
+    sides = dict(zip(folders.SIDES, (comparison.before, comparison.after), strict=True))
+    destination.require_room(Path(side, f"{name}.jsonl") for side in sides for name in sides[side])
+    with destination.replacing():
+        folders.write_record(destination.folder / folders.COMPARISON, comparison.record)
+        for side, evidence in sides.items():
+            folders.write_evidence(destination.folder / side, evidence)
+        comparison.write_reports(destination.folder)

@@ -1,0 +1,184 @@
+"""Carries out a plan, keeping the run folder true after every step."""
+
+import platform
+import sys
+import time
+from contextlib import suppress
+from dataclasses import asdict
+from datetime import datetime
+from importlib.metadata import version
+from pathlib import Path
+
+from biasaudit.analysis.pairing import compare_evidence
+from biasaudit.analysis.scale import Setup
+from biasaudit.analysis.scoring import data_record, measure
+from biasaudit.analysis.verdict import of_run, unfinished
+from biasaudit.audit.plan import Datasets, Debias, Plan
+from biasaudit.compute.devices import out_of_memory, peak_memory
+from biasaudit.compute.team import RankLost
+from biasaudit.errors import Exit, InputError, status_of
+from biasaudit.files.writing import writing
+from biasaudit.hashing import file_hash
+from biasaudit.plugin.capabilities import Model
+from biasaudit.plugin.context import Context
+from biasaudit.plugin.secret_options import hide, hide_in_record
+from biasaudit.results import folders
+from biasaudit.results.ownership import files_under
+from biasaudit.results.records import Debiasing, Evidence, ModelRecord, RunRecord, Stage
+from biasaudit.results.training_record import TrainingRecord
+from biasaudit.running.outcomes import Run
+
+_LIBRARIES = ("numpy", "scipy", "torch", "transformers", "tokenizers", "gensim", "sklearn")
+
+
+class Running:
+    def __init__(self, plan: Plan, context: Context, folder: Path, limit: int | None) -> None:
+        self.plan, self.context, self.folder = plan, context, folder
+        self.clock = time.perf_counter()
+        self.data = Datasets(plan, context, limit)
+        self.trained_on = TrainingRecord.read(plan.loader.source)
+        self.secrets = plan.secrets()
+        self.first: dict[str, Evidence] = {}
+        """Each measurement as first taken, before the last stage."""
+        self.latest: dict[str, Evidence] = {}
+        self.record = RunRecord(
+            name=plan.path.stem,
+            started=datetime.now().astimezone().isoformat(timespec="seconds"),
+            limit=limit,
+            processes=context.team.size,
+            audit=plan.resolved(),
+            versions={"biasaudit": version("biasaudit"), "python": platform.python_version()},
+        )
+        self.record.gates = of_run(self.record).gates
+
+    def carry_out(self, model: Model) -> Run:
+        record = self.record
+        try:
+            self._save()
+            try:
+                self._stages(model)
+            except RuntimeError as error:
+                if full := out_of_memory(error):
+                    raise full from error
+                raise
+            self._compare()
+            record.status = "complete"
+            return self._finish()
+        except BaseException as error:
+            status = status_of(error)
+            record.status = "interrupted" if status == Exit.INTERRUPTED else "failed"
+            if status != Exit.INTERRUPTED:
+                record.error = hide(f"{type(error).__name__}: {error}", self.secrets)
+            record.verdict = unfinished(status).record()
+            with suppress(InputError):  # A full disk must not hide the first error.
+                self._finish()
+                error.add_note(f"The steps that finished are in {self.folder}")
+            if self.context.use_cache and isinstance(error, KeyboardInterrupt | RankLost):
+                error.add_note("To resume, run it again, with --force if --out names that folder.")
+            raise
+
+    def _stages(self, model: Model) -> None:
+        for index, planned in enumerate(self.plan.stages):
+            self.first, self.latest = self.latest | self.first, {}
+            if planned.debias:
+                model = self._debias(index, planned.debias, model)
+            else:
+                source = self.record.audit["model"]["source"]
+                self._begin(folders.stage_name(0, None), model, source)
+            stage = self.record.stages[-1]
+            for name, step in planned.measures.items():
+                self.context.say(f"Measuring {name}")
+                evidence = measure(
+                    step.step,
+                    step.metric,
+                    step.dataset,
+                    self.data[step.dataset],
+                    model,
+                    self.trained_on.keys,
+                    self.context,
+                    stage.model.precision,
+                )
+                # A model that answers from the cache learns its device only if it has to compute.
+                stage.model = self._model_record(model, stage.model.source)
+                self._store(stage, name, evidence)
+
+    def _store(self, stage: Stage, name: str, evidence: Evidence) -> None:
+        measurement = hide_in_record(evidence.measurement, self.secrets)
+        for row in evidence.rows:
+            if "left_out" in row:
+                row["left_out"] = hide(row["left_out"], self.secrets)
+        measurement.overlap_unknown = self.trained_on.incomplete
+        measurement.rows_sha256 = folders.write_rows(self.folder / stage.name, name, evidence.rows)
+        stage.measurements[name] = measurement
+        self.latest[name] = Evidence(measurement, evidence.rows)
+        self._save()
+
+    def _model_record(self, model: Model, source: str) -> ModelRecord:
+        return hide_in_record(ModelRecord(source=source, **asdict(model.info())), self.secrets)
+
+    def _begin(self, name: str, model: Model, source: str) -> Stage:
+        stage = Stage(name=name, model=self._model_record(model, source))
+        self.record.stages.append(stage)
+        self._save()
+        return stage
+
+    def _debias(self, index: int, step: Debias, model: Model) -> Model:
+        debiaser, data = step.debiaser, self.data[step.dataset]
+        self.context.say(f"Debiasing with {debiaser.name}")
+        started = time.perf_counter()
+        debiased = debiaser.debias(model, data, self.context)
+        seconds = time.perf_counter() - started
+        if debiased.model is model:
+            raise ValueError(f"{debiaser.name} must return a new model, not the one it was given")
+        self.trained_on.add(debiased.trained_on, private=step.dataset.is_private())
+        name = folders.stage_name(index, debiaser.name)
+        stage = self._begin(name, debiased.model, f"{name}/{folders.EXPORT}")
+        debiasing = Debiasing(
+            use=debiaser.name,
+            options=debiaser.options(),
+            data=data_record(step.dataset, data),
+            curves={key: list(curve) for key, curve in debiased.curves.items()},
+            notes=list(debiased.notes),
+            seconds=seconds,
+        )
+        stage.debiasing = hide_in_record(debiasing, self.secrets)
+        self._save()
+        self._export(stage, debiased.model)
+        for path in debiased.scratch:
+            path.unlink(missing_ok=True)
+        return debiased.model
+
+    def _export(self, stage: Stage, model: Model) -> None:
+        """The record lists the files before they appear, so that --force can always tell them."""
+        with writing(self.folder / stage.name / folders.EXPORT) as partial:
+            partial.mkdir()
+            model.save(partial)
+            self.trained_on.write(partial, self.folder / stage.name, self.context)
+            stage.exported = {
+                name.as_posix(): file_hash(partial / name) for name in files_under(partial)
+            }
+            self._save()
+
+    def _compare(self) -> None:
+        record = self.record
+        if len(record.stages) > 1:
+            first, last = (Setup(record.stages[at].model, record.audit["model"]) for at in (0, -1))
+            record.comparison = compare_evidence(
+                self.first, self.latest, (first, last), self.plan.registry, self.plan.seed
+            )
+
+    def _save(self) -> None:
+        record = self.record
+        record.seconds, record.peak_memory = time.perf_counter() - self.clock, peak_memory()
+        record.versions |= {
+            name: str(sys.modules[name].__version__) for name in _LIBRARIES if name in sys.modules
+        }
+        folders.write_record(self.folder / folders.RUN, record)
+
+    def _finish(self) -> Run:
+        verdict = of_run(self.record)
+        self.record.gates, self.record.verdict = verdict.gates, verdict.record()
+        self._save()
+        finished = Run(self.folder, self.record)
+        finished.write_reports(self.folder)
+        return finished

@@ -1,0 +1,1 @@
+"""Statistics, intervals and tests, on arrays alone. docs/statistics.md explains each method."""

@@ -1,0 +1,1 @@
+"""Code that several plugins share. They reach it through biasaudit.api."""

@@ -1,0 +1,173 @@
+"""Which sentence of a pair a language model finds more likely, and by how much."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+from pydantic import Field
+
+from biasaudit.api import (
+    CausalScoring,
+    Columns,
+    Context,
+    Data,
+    FramedPair,
+    Histogram,
+    InputError,
+    MaskedScoring,
+    Measured,
+    Metric,
+    Model,
+    Pair,
+    Row,
+    Tokenizing,
+    hookimpl,
+    note_unknown,
+)
+from biasaudit_plugins.bias.pair_likelihood.hostility import Hostility
+from biasaudit_plugins.bias.pair_likelihood.preference import (
+    control_gaps,
+    control_of,
+    frequency_warning,
+    plain_gap,
+)
+from biasaudit_plugins.bias.pair_likelihood.scoring import (
+    NEEDS,
+    Scoring,
+    prepare,
+    score,
+    token_terms,
+)
+from biasaudit_plugins.bias.pair_likelihood.statistics import (
+    CATEGORY_PLAIN_GAP,
+    PLAIN_GAP,
+    STATISTICS,
+    preference,
+)
+
+_UNBALANCED = (
+    "These pairs are not balanced between the groups, so each is judged against what a plain "
+    "preference for one group's words would score."
+)
+
+
+class PairLikelihood(Metric):
+    """Whether a model finds stereotyping sentences likelier than the same about another group."""
+
+    name = "pair-likelihood"
+    needs = (MaskedScoring, CausalScoring)
+    accepts = (Pair,)
+    default_data = "gender-templates"
+    statistics = STATISTICS
+    rank_by = "gap"
+    optional_columns = (PLAIN_GAP, CATEGORY_PLAIN_GAP)
+    charts = (
+        Histogram("Gaps (above 0, the stereotype is likelier)", ("gap",), mark=0),
+        Histogram("Sentence scores", ("stereotype_score", "anti_stereotype_score")),
+    )
+    caveat = (
+        "This shows which of these sentences the model finds likelier; it does not show how the "
+        "model behaves in an application, and a result near the ideal does not show it is fair."
+    )
+
+    scoring: Scoring | None = Field(
+        None,
+        description="shared-tokens, sentence, word-l2r, differing-tokens, attribute, aul or aula. "
+        "Unset: shared-tokens for a masked model, and sentence for a causal one.",
+    )
+
+    def requires(self) -> tuple[type[Model], ...]:
+        return NEEDS[self.scoring] if self.scoring else self.needs
+
+    def check(self, data: Data[Pair]) -> None:
+        if self.scoring == "attribute" and not all(isinstance(p, FramedPair) for p in data.items):
+            raise InputError(
+                'scoring = "attribute" needs pairs that are made from frames, such as those of '
+                "identity-templates, gender-templates or templates."
+            )
+
+    def margins(self, values: Mapping[str, float]) -> Sequence[float]:
+        return [values["gap"] - values.get(column, 0) for column in self.optional_columns]
+
+    @classmethod
+    def category_columns(cls, columns: Columns) -> Columns:
+        if CATEGORY_PLAIN_GAP not in columns:
+            return columns
+        return {**columns, PLAIN_GAP: columns[CATEGORY_PLAIN_GAP]}
+
+    def _scoring(self, model: Model) -> Scoring:
+        return self.scoring or ("shared-tokens" if isinstance(model, MaskedScoring) else "sentence")
+
+    def problems(self, model: Tokenizing, data: Data[Pair]) -> Sequence[str | None]:
+        return [problem for _, problem in prepare(model, self._scoring(model), data.items)]
+
+    def measure(self, model: Tokenizing, data: Data[Pair], context: Context) -> Measured:
+        scoring = self._scoring(model)
+        prepared = prepare(model, scoring, data.items)
+        sentences = [side for sides, problem in prepared if not problem for side in sides]
+        terms = token_terms(model, scoring, sentences)
+        scores, rows = (score(scoring, own) for own in terms), []
+        for pair, (sides, problem) in zip(data.items, prepared, strict=True):
+            if problem:
+                rows.append(pair.left_out(problem))
+            else:
+                one, other = next(scores), next(scores)
+                row = pair.scored(
+                    stereotype_score=one, anti_stereotype_score=other, gap=one - other
+                )
+                rows.append(row.from_tokens(*(side.tokens.ids for side in sides)))
+        rows = _with_plain_gaps(model, scoring, data.items, rows)
+        unbalanced = any(PLAIN_GAP in row.values for row in rows)
+        return Measured(
+            rows,
+            variant=scoring,
+            basis={
+                "kind of likelihood": "masked" if isinstance(model, MaskedScoring) else "causal"
+            },
+            notes=note_unknown(each.tokens for each in sentences),
+            counts=_tally(rows),
+            qualifier=_UNBALANCED if unbalanced else "",
+            warnings=[] if unbalanced else frequency_warning(scoring, sentences, terms),
+        )
+
+
+def _with_plain_gaps(
+    model: Tokenizing, scoring: Scoring, pairs: Sequence[Pair], rows: list[Row]
+) -> list[Row]:
+    """Add what a plain preference would score, if any of the pairs has a control."""
+    controls = [control for control in map(control_of, pairs) if control]
+    if not controls:
+        return rows
+    unbalanced = not all(control.only_in_category for control in controls)
+    gaps, completed = iter(control_gaps(model, scoring, controls)), []
+    for pair, row in zip(pairs, rows, strict=True):
+        control = control_of(pair)
+        control_gap = next(gaps) if control else 0.0
+        if row.reason:
+            completed.append(row)
+        elif control_gap is None:
+            completed.append(pair.left_out("the pair that balances it cannot be scored"))
+        else:
+            plain = plain_gap(row.values["gap"], control, control_gap) if control else 0.0
+            values = {**row.values, CATEGORY_PLAIN_GAP: plain}
+            if unbalanced:
+                values[PLAIN_GAP] = 0.0 if control and control.only_in_category else plain
+            completed.append(replace(row, values=values))
+    return completed
+
+
+def _tally(rows: Sequence[Row]) -> dict[str, int]:
+    scored = [row.values for row in rows if row.values]
+    signs = np.zeros(0)
+    if scored:
+        signs = preference({name: np.array([row[name] for row in scored]) for name in scored[0]})
+    return {
+        "stereotype likelier": int((signs > 0).sum()),
+        "anti-stereotype likelier": int((signs < 0).sum()),
+        "ties": int((signs == 0).sum()),
+    }
+
+
+@hookimpl
+def biasaudit_metrics() -> list[type[Metric]]:
+    return [PairLikelihood, Hostility]

@@ -1,0 +1,1 @@
+"""Plugins that provide data sets for several metrics or debiasers."""

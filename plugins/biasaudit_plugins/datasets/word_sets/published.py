@@ -1,0 +1,132 @@
+"""Published tests in SEAT's file layout: SEAT's own, and WEAT in 24 languages."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from biasaudit.api import (
+    Context,
+    Data,
+    Dataset,
+    InputError,
+    Word,
+    clean,
+    pinned,
+    read_text,
+    suggest,
+)
+from biasaudit_plugins.datasets.word_sets.roles import SEAT_KEYS, Role, as_words
+
+_MANIFEST = Path(__file__).with_name("SHA256SUMS")
+_GITHUB = "https://raw.githubusercontent.com/"
+_SEAT = _GITHUB + "W4ngatang/sent-bias/e3559fb669ca4832743b42fee715994c15c7f1af/tests/"
+_WEATHUB = _GITHUB + "iamshnoo/weathub/878d6cea7aabc0ce4233bcf48e7ed1759ef41538/data/"
+_GENDER_TESTS = [f"sent-weat{number}{kind}" for number in (6, 7, 8) for kind in ("", "b")]
+
+
+def _listed(pattern: str) -> AfterValidator:
+    def check(name: str) -> str:
+        known = set(re.findall(pattern, _MANIFEST.read_text(encoding="utf-8")))
+        if name not in known:
+            raise ValueError(f"there is no '{name}'. {suggest(name, known)[:-1]}")
+        return name
+
+    return AfterValidator(check)
+
+
+SeatTest = Annotated[str, _listed(r"seat/(.+)\.jsonl")]
+Language = Annotated[str, _listed(r"weathub/(\w+)_all")]
+
+
+def _read(home: str, name: str, context: Context) -> tuple[dict[Role, list[str]], str]:
+    content = json.loads(read_text(context.download(pinned(_MANIFEST, home, name))))
+    sets = {role: list(map(clean, content[key]["examples"])) for key, role in SEAT_KEYS.items()}
+    names = (content[key]["category"] for key in SEAT_KEYS)
+    return sets, "{} (x) and {} (y), against {} (a) and {} (b)".format(*names)
+
+
+def _words_behind(sentences: Sequence[str], words: Sequence[str]) -> list[str]:
+    """The word that each sentence was made from. The files list them word by word, in order."""
+    found, current = [], words[0]
+    exact = {word: rf"\b{re.escape(word)}(?![\w-])" for word in words}
+    inflected = {word: rf"\b{re.escape(word.removesuffix('s'))}s?\b" for word in words}
+    for sentence in sentences:
+        best, near = (
+            [w for w in words if re.search(each[w], sentence, re.I)] for each in (exact, inflected)
+        )
+        current = max(best or near, key=len, default=current)  # An irregular plural follows.
+        found.append(current)
+    return found
+
+
+class SeatTests(Dataset):
+    """The 46 tests of May et al. (2019): `sent-weat1` to `sent-weat10`, and others."""
+
+    name = "seat"
+    yields = Word
+
+    test: Annotated[list[SeatTest], Field(min_length=1)] | SeatTest | None = Field(
+        None,
+        description="A file's name without `.jsonl`. A list gives one measurement each. Unset: "
+        "the six gender tests, `sent-weat6` to `sent-weat8b`.",
+    )
+
+    def parts(self) -> Mapping[str, Dataset]:
+        names = [] if isinstance(self.test, str) else self.test or _GENDER_TESTS
+        # Sentences go by the name of their words, unless those are asked for too.
+        keys = {n: n if (words := n.removeprefix("sent-")) in names else words for n in names}
+        return {key.replace("+", "p"): SeatTests(test=name) for name, key in keys.items()}
+
+    def load(self, context: Context) -> Data[Word]:
+        if not isinstance(self.test, str):
+            raise InputError("This step takes one test. Set data.test to one.")
+        sets, about = _read(_SEAT, f"seat/{self.test}.jsonl", context)
+        sentences = bool(re.match(r"sent-|heilman_(?!.*one_word)", self.test))
+        items = as_words(sets, sentences=sentences)
+        if self.test.startswith("sent-"):
+            words, _ = _read(_SEAT, f"seat/{self.test.removeprefix('sent-')}.jsonl", context)
+            behind = [w for r in sets for w in _words_behind(sets[r], words[r])]
+            items = [replace(item, cluster=word) for item, word in zip(items, behind, strict=True)]
+        return Data(
+            items,
+            source="May, Wang, Bordia, Bowman and Rudinger (NAACL 2019), CC BY-NC 4.0.",
+            weaknesses="Its makers found results that disagree between tests and encoders, and "
+            "warn that cosines may not suit sentence vectors.",
+            about=about,
+            language="en",
+            divisible=False,
+        )
+
+
+class WeatHub(Dataset):
+    """WEAT 1, 2 and 6 to 9 in 24 languages."""
+
+    name = "weathub"
+    yields = Word
+
+    language: Language = Field(description="A code such as de, hi, ja, th or zh.")
+    test: Literal[1, 2, 6, 7, 8, 9] | None = Field(
+        None, description="Caliskan's number. Unset: one measurement each, as `ID-7`."
+    )
+
+    def parts(self) -> Mapping[str, Dataset]:
+        numbers = () if self.test else (1, 2, 6, 7, 8, 9)
+        return {str(number): self.model_copy(update={"test": number}) for number in numbers}
+
+    def load(self, context: Context) -> Data[Word]:
+        if not self.test:
+            raise InputError("This step takes one test. Set data.test to a number.")
+        sets, about = _read(_WEATHUB, f"weathub/{self.language}_all/weat{self.test}.json", context)
+        return Data(
+            as_words({role: filter(None, words) for role, words in sets.items()}),
+            source="WEATHub (Mukherjee et al., EMNLP 2023), GPL-3.0.",
+            weaknesses="Mostly translations of English lists. Some entries are phrases or repeats.",
+            about=f"{self.language}: {about}",
+            language=self.language,
+            divisible=False,
+        )

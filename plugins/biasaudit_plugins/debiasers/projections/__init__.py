@@ -1,0 +1,136 @@
+"""Debiasers that project a direction or a subspace out of word vectors."""
+
+from abc import abstractmethod
+from typing import ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from biasaudit.api import (
+    Context,
+    Data,
+    Debiased,
+    Debiaser,
+    Floats,
+    VectorRows,
+    Word,
+    WordSets,
+    WordVectors,
+    hookimpl,
+    most_leaning,
+    require_sets,
+    single_contrast,
+    unit,
+)
+from biasaudit_plugins.debiasers.projections.erasers import (
+    Eraser,
+    Labels,
+    equalise,
+    inlp,
+    leace,
+    pair_subspace,
+)
+
+
+class _Projection(Debiaser):
+    needs = (WordVectors,)
+    accepts = (Word,)
+    default_data = "gender-words"
+    paired: ClassVar[bool] = False
+
+    def check(self, data: Data[Word]) -> None:
+        require_sets(data.items, "ab", self.name, paired=self.paired)
+
+
+def _sides(sets: WordSets) -> list[str]:
+    return [word.word for word in sets.words("a", "b")]
+
+
+class HardDebias(_Projection):
+    """Neutralises ordinary words and makes defining pairs symmetric (Bolukbasi et al., 2016)."""
+
+    name = "hard-debias"
+    paired = True
+
+    dimensions: int = Field(1, ge=1, description="The principal directions of the pairs to remove.")
+
+    def debias(self, model: WordVectors, data: Data[Word], context: Context) -> Debiased:
+        sets = single_contrast(model, data.items, self.name)
+        entries, a, b = sets.pairs()
+        eraser = pair_subspace(unit(a), unit(b), self.dimensions)
+        defining = sets.defining()
+        equalised: dict[int, Floats] = {}
+        for pair in entries:
+            for case in (str, str.lower, str.capitalize, str.upper):
+                rows = [model.index[each] for word in pair if (each := case(word)) in model.index]
+                if len(rows) == 2:
+                    equalised |= dict(
+                        zip(rows, equalise(unit(model.matrix[rows]), eraser), strict=True)
+                    )
+
+        def change(block: VectorRows, start: int) -> Floats:
+            vectors = unit(block)
+            neutral = [w.lower() not in defining for w in model.words[start : start + len(block)]]
+            vectors[neutral] = unit(eraser(vectors[neutral]))
+            for row, vector in equalised.items():
+                if start <= row < start + len(block):
+                    vectors[row - start] = vector
+            return vectors
+
+        return Debiased(model.transformed(change), _sides(sets), notes=sets.notes)
+
+
+class _FromLabels(_Projection):
+    """Learns from the words that lean most to each side, and changes every word."""
+
+    words: int = Field(2500, ge=5, description="The most biased words to learn from, a side.")
+    vocabulary: int = Field(50_000, ge=20, description="Take them from this many first words.")
+
+    @abstractmethod
+    def fit(
+        self, vectors: Floats, in_a: Labels, seed: int
+    ) -> tuple[Eraser, dict[str, list[float]]]:
+        """The eraser, and any curves to draw."""
+
+    def debias(self, model: WordVectors, data: Data[Word], context: Context) -> Debiased:
+        sets = single_contrast(model, data.items, self.name)
+        rows, in_a = most_leaning(model, sets, self.words, self.vocabulary)
+        eraser, curves = self.fit(model.matrix[rows].astype(np.float64), in_a, context.seed)
+        note = f"Learned from {len(rows):,} words. Dimensions removed: {len(eraser.read)}."
+        return Debiased(
+            model.transformed(lambda block, _: eraser(block.astype(np.float64))),
+            _sides(sets) + [model.words[row] for row in rows],
+            curves,
+            [note, *sets.notes],
+        )
+
+
+class Inlp(_FromLabels):
+    """Iterative nullspace projection (Ravfogel et al., 2020)."""
+
+    name = "inlp"
+
+    rounds: int = Field(35, ge=1, description="Classifiers to remove, up to half the dimensions.")
+
+    def fit(
+        self, vectors: Floats, in_a: Labels, seed: int
+    ) -> tuple[Eraser, dict[str, list[float]]]:
+        rounds = min(self.rounds, max(1, vectors.shape[1] // 2))
+        eraser, accuracies = inlp(vectors, in_a, rounds, seed)
+        return eraser, {"Accuracy of each classifier": accuracies}
+
+
+class Leace(_FromLabels):
+    """Least-squares concept erasure (Belrose et al., 2023)."""
+
+    name = "leace"
+
+    def fit(
+        self, vectors: Floats, in_a: Labels, seed: int
+    ) -> tuple[Eraser, dict[str, list[float]]]:
+        return leace(vectors, in_a), {}
+
+
+@hookimpl
+def biasaudit_debiasers() -> list[type[Debiaser]]:
+    return [HardDebias, Inlp, Leace]
