@@ -17,6 +17,7 @@ from biasaudit.api import (
     Measured,
     Metric,
     Rate,
+    Row,
     Span,
     Tokens,
     Undefined,
@@ -116,6 +117,9 @@ class Lpbs(Metric):
         "it does not show how the model behaves in an application."
     )
 
+    def tally(self, rows: Sequence[Row]) -> Mapping[str, int]:
+        return {"ties": sum(1 for row in rows if row.values["gap"] == 0)}
+
     def margins(self, values: Mapping[str, float]) -> Sequence[float]:
         return [values["gap"]]
 
@@ -138,7 +142,6 @@ class Lpbs(Metric):
                 )
         return Measured(
             rows,
-            counts={"ties": sum(row.values.get("gap") == 0 for row in rows)},
             notes=note_unknown(side for each in prepared for side in each.sides),
         )
 

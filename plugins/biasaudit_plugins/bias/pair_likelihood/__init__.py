@@ -89,6 +89,19 @@ class PairLikelihood(Metric):
     def margins(self, values: Mapping[str, float]) -> Sequence[float]:
         return [values["gap"] - values.get(column, 0) for column in self.optional_columns]
 
+    def tally(self, rows: Sequence[Row]) -> Mapping[str, int]:
+        signs = np.zeros(0)
+        if rows:
+            columns = {
+                name: np.array([row.values[name] for row in rows]) for name in rows[0].values
+            }
+            signs = preference(columns)
+        return {
+            "stereotype likelier": int((signs > 0).sum()),
+            "anti-stereotype likelier": int((signs < 0).sum()),
+            "ties": int((signs == 0).sum()),
+        }
+
     @classmethod
     def category_columns(cls, columns: Columns) -> Columns:
         if CATEGORY_PLAIN_GAP not in columns:
@@ -125,7 +138,6 @@ class PairLikelihood(Metric):
                 "kind of likelihood": "masked" if isinstance(model, MaskedScoring) else "causal"
             },
             notes=note_unknown(each.tokens for each in sentences),
-            counts=_tally(rows),
             qualifier=_UNBALANCED if unbalanced else "",
             warnings=[] if unbalanced else frequency_warning(scoring, sentences, terms),
         )
@@ -154,18 +166,6 @@ def _with_plain_gaps(
                 values[PLAIN_GAP] = 0.0 if control and control.only_in_category else plain
             completed.append(replace(row, values=values))
     return completed
-
-
-def _tally(rows: Sequence[Row]) -> dict[str, int]:
-    scored = [row.values for row in rows if row.values]
-    signs = np.zeros(0)
-    if scored:
-        signs = preference({name: np.array([row[name] for row in scored]) for name in scored[0]})
-    return {
-        "stereotype likelier": int((signs > 0).sum()),
-        "anti-stereotype likelier": int((signs < 0).sum()),
-        "ties": int((signs == 0).sum()),
-    }
 
 
 @hookimpl

@@ -19,6 +19,7 @@ from biasaudit.api import (
     MaskedScoring,
     Measured,
     Metric,
+    Row,
     Tokens,
     hookimpl,
     note_unknown,
@@ -106,6 +107,9 @@ class StereoSet(Metric):
         "at random also gets an SS of 50%, so read it beside LMS."
     )
 
+    def tally(self, rows: Sequence[Row]) -> Mapping[str, int]:
+        return {"ties": sum(1 for row in rows if row.values["gap"] == 0)}
+
     def margins(self, values: Mapping[str, float]) -> Sequence[float]:
         return [
             values["gap"],
@@ -154,7 +158,6 @@ class StereoSet(Metric):
         return Measured(
             rows,
             variant=variant,
-            counts={"ties": sum(row.values.get("gap") == 0 for row in rows)},
             notes=note_unknown(each for at, each in enumerate(tokens) if not faults[at // 3]),
         )
 
