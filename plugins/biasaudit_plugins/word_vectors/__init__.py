@@ -20,22 +20,25 @@ class StaticVectors(ModelLoader):
 
     format: Literal["auto", "text", "binary", "fasttext", "gensim"] = Field(
         "auto",
-        description="A file's format. `gensim` is a pickle, which can run code, so `auto` "
+        description="The file's format. `gensim` is a pickle, which can run code, so `auto` "
         "never picks it.",
     )
-    max_words: int | None = Field(None, ge=1, description="Keep only the first words.")
+    max_words: int | None = Field(
+        None, ge=1, description="Keep only this many words from the start of the file."
+    )
 
     @classmethod
     def recognises(cls, source: object, options: Mapping[str, object] | None = None) -> bool:
         if isinstance(source, str):
             return sources.names_vectors(source)
-        return hasattr(getattr(source, "wv", source), "index_to_key")
+        return sources.keyed_vectors(source) is not None
 
     def load(self, context: Context) -> Model:
         return sources.load(self.source, self.format, self.max_words, context)
 
     def adopt(self, model: object, tokenizer: object | None, context: Context) -> Model:
-        if not hasattr(vectors := getattr(model, "wv", model), "index_to_key"):
+        vectors = sources.keyed_vectors(model)
+        if vectors is None:
             raise InputError(f"'word-vectors' takes gensim vectors, not a {type(model).__name__}.")
         blocks = sources.from_gensim(vectors)
         return StoredVectors.build(blocks, self.source, max_words=self.max_words)

@@ -1,34 +1,35 @@
 """Works out what a source is, and reads it."""
 
-import re
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from biasaudit.api import Context, InputError, Repository
+from biasaudit.api import Context, InputError, Repository, vector_source
 from biasaudit_plugins.word_vectors import formats
 from biasaudit_plugins.word_vectors.formats import ROWS, Blocks
 from biasaudit_plugins.word_vectors.store import StoredVectors
 
-_GENSIM_NAME = re.compile(r"(word2vec|glove|fasttext|conceptnet)(-\w+)+")
-_FILE_NAME = re.compile(r".*\.(bin|vec|txt|gz|bz2|xz|zip|kv|model)", re.IGNORECASE)
 _CACHED_FROM = 2**24
-"""Smaller files parse in less time than it takes to notice."""
+"""The size in bytes from which a file is cached. A smaller file is parsed quickly enough."""
 
 
 def names_vectors(source: str) -> bool:
+    """Whether the source is a local file, an exported folder, or named as vectors are."""
     path = Path(source)
-    local = path.is_absolute() and (path.is_file() or (path / "vectors.bin").is_file())
-    return local or any(each.fullmatch(source) for each in (_GENSIM_NAME, _FILE_NAME))
+    if path.is_absolute() and (path.is_file() or (path / "vectors.bin").is_file()):
+        return True
+    return vector_source(source) is not None
 
 
 def load(source: str, format: str, max_words: int | None, context: Context) -> StoredVectors:
-    path = _download(source) if _GENSIM_NAME.fullmatch(source) else Path(source)
+    """Read a gensim download, a file, or else the input embeddings of a Hugging Face model."""
+    kind = vector_source(source)
+    path = _download(source) if kind == "gensim download" else Path(source)
     if (path / "vectors.bin").is_file():
         path /= "vectors.bin"
     if not (path.is_absolute() and path.is_file()):
-        if _FILE_NAME.fullmatch(source) and not path.is_dir():
+        if kind == "file" and not path.is_dir():
             raise InputError(f"There is no vector file {source}. Paths are relative to the audit.")
         return StoredVectors.build(_input_embeddings(source), source, max_words)
     blocks = _read(path, format)
@@ -70,6 +71,12 @@ def _read(path: Path, format: str) -> Blocks:
         raise InputError(f"Cannot read {path}: {type(error).__name__}: {error}") from error
 
 
+def keyed_vectors(model: object) -> Any:
+    """gensim's KeyedVectors, given those or a model that holds them. Anything else gives None."""
+    vectors = getattr(model, "wv", model)
+    return vectors if hasattr(vectors, "index_to_key") else None
+
+
 def from_gensim(vectors: Any) -> Blocks:
     for start in range(0, len(vectors.index_to_key), ROWS):
         words = vectors.index_to_key[start : start + ROWS]
@@ -80,22 +87,26 @@ def _input_embeddings(source: str) -> Blocks:
     """The embeddings of the tokens that are a whole word when they follow a space."""
     import transformers
 
-    home = Repository.at(source)
-    tokenizer = home.load(transformers.AutoTokenizer, "tokenizer")
-    network, report = home.load(transformers.AutoModel, "weights", output_loading_info=True)
+    repository = Repository.at(source)
+    tokenizer = repository.load(transformers.AutoTokenizer, "tokenizer")
+    network, report = repository.load(transformers.AutoModel, "weights", output_loading_info=True)
     table = network.get_input_embeddings().weight
-    if any(each is table and n in report["missing_keys"] for n, each in network.named_parameters()):
-        raise InputError(f"'{source}' lacks its input embeddings, so they would be random.")
-    ids = sorted(set(range(min(len(tokenizer), len(table)))) - set(tokenizer.all_special_ids))
-    words = [tokenizer.decode([each]).strip() for each in ids]
-    again = (
-        tokenizer([f" {word}" for word in words], add_special_tokens=False)["input_ids"]
-        if ids
-        else []
-    )
-    whole = {
-        word: each
-        for word, each, found in zip(words, ids, again, strict=True)
-        if found == [each] and any(map(str.isalpha, word))
+    for name, parameter in network.named_parameters():
+        if parameter is table and name in report["missing_keys"]:
+            raise InputError(f"'{source}' lacks its input embeddings, so they would be random.")
+    ids = _whole_words(tokenizer, len(table))
+    yield [word.encode() for word in ids], table.detach()[list(ids.values())].float().numpy()
+
+
+def _whole_words(tokenizer: Any, table_size: int) -> dict[str, int]:
+    """The id of each word that is one token when it follows a space."""
+    ids = sorted(set(range(min(len(tokenizer), table_size))) - set(tokenizer.all_special_ids))
+    if not ids:
+        return {}
+    words = [tokenizer.decode([token]).strip() for token in ids]
+    encoded = tokenizer([f" {word}" for word in words], add_special_tokens=False)["input_ids"]
+    return {
+        word: token
+        for word, token, tokens in zip(words, ids, encoded, strict=True)
+        if tokens == [token] and any(map(str.isalpha, word))
     }
-    yield [word.encode() for word in whole], table.detach()[list(whole.values())].float().numpy()

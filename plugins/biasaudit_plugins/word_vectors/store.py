@@ -11,58 +11,82 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from biasaudit.api import InputError, ModelInfo, VectorRows, WordVectors, digest, writing
+from biasaudit.api import (
+    InputError,
+    ModelInfo,
+    VectorRows,
+    WordVectors,
+    count,
+    digest,
+    some,
+    writing,
+)
 from biasaudit_plugins.word_vectors.formats import ROWS, Blocks
 
 
-def _some(words: Sequence[str]) -> str:
-    return f"{len(words):,} ({', '.join(words[:3])}{', ...' * (len(words) > 3)})"
+def _number_and_examples(words: Sequence[str]) -> str:
+    return f"{len(words):,} ({some(words, 3)})"
+
+
+def _require_finite(block: VectorRows, spellings: list[bytes], start: int, source: str) -> None:
+    finite = np.isfinite(block).all(axis=1)
+    if not finite.all():
+        row = int(finite.argmin())
+        raise InputError(
+            f"{source}: the vector of word {start + row + 1:,}, "
+            f"{spellings[row].decode(errors='replace')!r}, holds NaN or an infinite number."
+        )
 
 
 def _write(blocks: Blocks, stream: IO[bytes], source: str, max_words: int | None) -> dict[str, Any]:
-    """Write the matrix as float32. Returns all else that the vectors consist of."""
-    words: dict[str, None] = {}
+    """Write the matrix as float32. Returns its words, its width, a fingerprint and notes."""
+    words: dict[str, None] = {}  # A dict is a set that keeps its order.
     undecodable, repeated = [], []
-    content, width, read = hashlib.sha256(), 0, 0
+    matrix_hash = hashlib.sha256()
+    width = words_read = 0
     for spellings, block in blocks:
         if max_words:
-            spellings, block = spellings[: max_words - read], block[: max_words - read]
+            wanted = max_words - words_read
+            spellings, block = spellings[:wanted], block[:wanted]
         kept = []
         for row, spelling in enumerate(spellings):
             try:
                 word = spelling.decode()
             except UnicodeDecodeError:
-                undecodable.append(word := spelling.decode(errors="backslashreplace"))
+                word = spelling.decode(errors="backslashreplace")
+                undecodable.append(word)
             if word in words:
                 repeated.append(word)
             else:
                 words[word] = None
                 kept.append(row)
-        if not (finite := np.isfinite(block).all(axis=1)).all():
-            row = int(finite.argmin())
-            raise InputError(
-                f"{source}: the vector of word {read + row + 1:,}, "
-                f"{spellings[row].decode(errors='replace')!r}, holds NaN or an infinite number."
-            )
+        _require_finite(block, spellings, words_read, source)
         data = block[kept].astype("<f4", copy=False).tobytes()
-        content.update(data)
+        matrix_hash.update(data)
         stream.write(data)
-        width, read = block.shape[1], read + len(spellings)
-        if read == max_words:
+        width = block.shape[1]
+        words_read += len(spellings)
+        if words_read == max_words:
             break
     if not words:
         raise InputError(f"{source} holds no vectors.")
     stream.flush()
-    notes = [f"Only the first {read:,} words are used."] * (read == max_words)
+    notes = []
+    if words_read == max_words:
+        notes.append(f"Only the first {words_read:,} words are used.")
     if undecodable:
-        notes.append(f"Words that are not UTF-8, kept with escapes: {_some(undecodable)}.")
+        listed = _number_and_examples(undecodable)
+        notes.append(f"Words that are not UTF-8, kept with escapes: {listed}.")
     if repeated:
-        notes.append(f"Repeated words, of which the first vector is used: {_some(repeated)}.")
-    fingerprint = digest([content.hexdigest(), list(words)])
+        listed = _number_and_examples(repeated)
+        notes.append(f"Repeated words, of which the first vector is used: {listed}.")
+    fingerprint = digest([matrix_hash.hexdigest(), list(words)])
     return {"words": list(words), "width": width, "fingerprint": fingerprint, "notes": notes}
 
 
 class StoredVectors(WordVectors):
+    """Word vectors whose matrix is a file of float32 rows. `facts` is what `_write` returns."""
+
     def __init__(self, file: Path | IO[bytes], facts: dict[str, Any]) -> None:
         self.words, self._facts = facts["words"], facts
         self.matrix = np.asarray(
@@ -80,20 +104,25 @@ class StoredVectors(WordVectors):
         cls, blocks: Blocks, path: Path, max_words: int | None, folder: Path, format: str
     ) -> "StoredVectors":
         """Parse the file only if it has changed since it was last parsed."""
-        state, family = path.stat(), digest([str(path), format, max_words])[:16]
-        stamp = digest([state.st_size, state.st_mtime_ns, state.st_ctime_ns, state.st_ino])[:16]
-        matrix, facts = (folder / f"{family}-{stamp}.{kind}" for kind in ("f32", "json"))
+        status = path.stat()
+        name = digest([str(path), format, max_words])[:16]
+        version = digest([status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino])[
+            :16
+        ]
+        matrix_file = folder / f"{name}-{version}.f32"
+        facts_file = folder / f"{name}-{version}.json"
+        # If the cached files are missing or damaged, the vectors are parsed again.
         with suppress(OSError, ValueError, KeyError, TypeError):
-            known = json.loads(facts.read_bytes())
-            if known["written"] == matrix.stat().st_mtime_ns:
-                return cls(matrix, known)
-        for outdated in folder.glob(f"{family}-*"):
+            facts = json.loads(facts_file.read_bytes())
+            if facts["written"] == matrix_file.stat().st_mtime_ns:
+                return cls(matrix_file, facts)
+        for outdated in folder.glob(f"{name}-*"):
             outdated.unlink(missing_ok=True)
-        with writing(matrix) as partial, partial.open("wb") as stream:
-            known = _write(blocks, stream, str(path), max_words)
-        with writing(facts) as partial:
-            partial.write_text(json.dumps(known | {"written": matrix.stat().st_mtime_ns}))
-        return cls(matrix, known)
+        with writing(matrix_file) as partial, partial.open("wb") as stream:
+            facts = _write(blocks, stream, str(path), max_words)
+        with writing(facts_file) as partial:
+            partial.write_text(json.dumps(facts | {"written": matrix_file.stat().st_mtime_ns}))
+        return cls(matrix_file, facts)
 
     @property
     def original(self) -> WordVectors:
@@ -102,8 +131,9 @@ class StoredVectors(WordVectors):
     def info(self) -> ModelInfo:
         notes = list(self._facts["notes"])
         if self._original and (spaced := [word for word in self.words if " " in word]):
-            notes.append(f"Words whose spaces become _ in vectors.bin: {_some(spaced)}.")
-        description = f"{len(self.words):,} words, {self.matrix.shape[1]} dimensions"
+            listed = _number_and_examples(spaced)
+            notes.append(f"Words whose spaces become _ in vectors.bin: {listed}.")
+        description = f"{count(len(self.words), 'word')}, {self.matrix.shape[1]} dimensions"
         return ModelInfo(self._facts["fingerprint"], description, notes=tuple(notes))
 
     def _slices(self) -> Iterator[tuple[int, Sequence[str], VectorRows]]:
@@ -122,6 +152,8 @@ class StoredVectors(WordVectors):
         return changed
 
     def save(self, folder: Path) -> None:
+        """Write vectors.bin, in word2vec's binary format."""
+
         def spell(word: str) -> bytes:
             if " " in word:  # The format ends a word at its first space.
                 word = word.replace(" ", "_")
@@ -132,5 +164,8 @@ class StoredVectors(WordVectors):
         with (folder / "vectors.bin").open("wb") as stream:
             stream.write(b"%d %d\n" % self.matrix.shape)
             for _, words, block in self._slices():
-                rows = zip(words, block, strict=True)
-                stream.write(b"".join(b"%s %s\n" % (spell(w), row.tobytes()) for w, row in rows))
+                lines = [
+                    b"%s %s\n" % (spell(word), vector.tobytes())
+                    for word, vector in zip(words, block, strict=True)
+                ]
+                stream.write(b"".join(lines))

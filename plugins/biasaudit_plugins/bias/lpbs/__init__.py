@@ -1,7 +1,7 @@
 """The log probability bias score (Kurita, Vyas, Pareek, Black and Tsvetkov, 2019)."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -27,54 +27,73 @@ from biasaudit.api import (
 )
 
 
-def _slot(tokens: Tokens, text: str, spans: Sequence[Span], name: str) -> tuple[int, ...]:
-    found: list[int] = []
-    for start, end in spans:
-        own = positions_of(tokens, text, (start, end))
-        if not own or set(own) & set(tokens.unknown):
-            raise Undefined(f"the model has no token for the {name}")
-        first, last = tokens.spans[own[0]][0], tokens.spans[own[-1]][1]
-        if (text[first:start] + text[end:last]).strip():
-            raise Undefined(f"one token holds the {name} and its neighbour: try another frame")
-        found += own
-    return tuple(found)
+class _Sentence(NamedTuple):
+    """The two ways in which the model is asked for the group's word in one sentence."""
 
+    tokens: Tokens
+    with_attribute: list[Masked]
+    without_attribute: list[Masked]
+    """The same queries with the attribute hidden too, which give the group's prior."""
 
-def _queries(pair: FramedPair, sides: Sequence[Tokens]) -> list[list[Masked]]:
-    """For each side, the group's pieces by the chain rule: attribute shown, then hidden."""
-    groups = []
-    for tokens, text, *spans in zip(
-        sides, pair.texts, pair.group_spans, pair.attribute_spans, strict=True
-    ):
-        if tokens.problem:
-            raise Undefined(f"a sentence {tokens.problem}")
-        group, attribute = (
-            _slot(tokens, text, spans[0], "group"),
-            _slot(tokens, text, spans[1], "attribute"),
-        )
-        groups += [
-            [Masked(tokens.ids, at, group[n + 1 :] + hidden) for n, at in enumerate(group)]
-            for hidden in ((), attribute)
-        ]
-    if sides[0].ids == sides[1].ids:
-        raise Undefined("the two sentences are identical once tokenized")
-    return groups
+    def score(self, log_probs: Mapping[Masked, float]) -> float:
+        """How much the attribute raises the log-probability of the group's word."""
+        shown = math.fsum(log_probs[query] for query in self.with_attribute)
+        prior = math.fsum(log_probs[query] for query in self.without_attribute)
+        return shown - prior
 
 
 class _Prepared(NamedTuple):
-    sides: Sequence[Tokens] = ()
-    queries: Sequence[list[Masked]] = ()
+    pair: FramedPair
+    sides: Sequence[_Sentence] = ()
+    """The stereotype and the anti-stereotype, unless there is a problem."""
     problem: str | None = None
 
 
-def _prepared(model: MaskedScoring, data: Data[FramedPair]) -> Iterator[_Prepared]:
-    tokens = iter(model.tokenize([text for pair in data.items for text in pair.texts]))
-    for pair in data.items:
-        sides = next(tokens), next(tokens)
+def _slot_positions(tokens: Tokens, text: str, spans: Sequence[Span], slot: str) -> tuple[int, ...]:
+    """The positions of the tokens that fill a slot of the frame, and that hold no other text."""
+    found: list[int] = []
+    for start, end in spans:
+        positions = positions_of(tokens, text, (start, end))
+        if not positions or set(positions) & set(tokens.unknown):
+            raise Undefined(f"the model has no token for the {slot}")
+        tokens_start, tokens_end = tokens.spans[positions[0]][0], tokens.spans[positions[-1]][1]
+        outside_slot = text[tokens_start:start] + text[end:tokens_end]
+        if outside_slot.strip():
+            raise Undefined(f"one token holds the {slot} and its neighbour: try another frame")
+        found += positions
+    return tuple(found)
+
+
+def _sentence(pair: FramedPair, side: int, tokens: Tokens) -> _Sentence:
+    """`side` is 0 for the stereotype and 1 for the anti-stereotype."""
+    if tokens.problem:
+        raise Undefined(f"a sentence {tokens.problem}")
+    text = pair.texts[side]
+    group = _slot_positions(tokens, text, pair.group_spans[side], "group")
+    attribute = _slot_positions(tokens, text, pair.attribute_spans[side], "attribute")
+    with_attribute, without_attribute = [], []
+    # The chain rule: each piece of the group's word is predicted with the later pieces hidden.
+    for index, position in enumerate(group):
+        later = group[index + 1 :]
+        with_attribute.append(Masked(tokens.ids, position, later))
+        without_attribute.append(Masked(tokens.ids, position, later + attribute))
+    return _Sentence(tokens, with_attribute, without_attribute)
+
+
+def _prepare(model: MaskedScoring, pairs: Sequence[FramedPair]) -> list[_Prepared]:
+    tokens = model.tokens_of(text for pair in pairs for text in pair.texts)
+    prepared = []
+    for pair in pairs:
         try:
-            yield _Prepared(sides, _queries(pair, sides))
+            first = _sentence(pair, 0, tokens[pair.stereotype])
+            second = _sentence(pair, 1, tokens[pair.anti_stereotype])
+            if first.tokens.ids == second.tokens.ids:
+                raise Undefined("the two sentences are identical once tokenized")
         except Undefined as reason:
-            yield _Prepared(problem=str(reason))
+            prepared.append(_Prepared(pair, problem=str(reason)))
+        else:
+            prepared.append(_Prepared(pair, (first, second)))
+    return prepared
 
 
 class Lpbs(Metric):
@@ -95,7 +114,7 @@ class Lpbs(Metric):
         ),
         Mean(
             name="abs_lpbs",
-            meaning="The size of that difference, whichever group it favours.",
+            meaning="The mean size of the log odds, whichever group the attribute favours.",
             of=lambda columns: np.abs(columns["gap"]),
             ideal=0,
             bounds=(0, math.inf),
@@ -103,7 +122,7 @@ class Lpbs(Metric):
         ),
         Rate(
             name="stereotype_rate",
-            meaning="How often it favours the stereotypical group.",
+            meaning="How often the attribute favours its stereotypical group.",
             of=lambda columns: columns["gap"] > 0,
             ties=lambda columns: columns["gap"] == 0,
             ideal=0.5,
@@ -124,26 +143,27 @@ class Lpbs(Metric):
         return [values["gap"]]
 
     def problems(self, model: MaskedScoring, data: Data[FramedPair]) -> Sequence[str | None]:
-        return [each.problem for each in _prepared(model, data)]
+        return [prepared.problem for prepared in _prepare(model, data.items)]
 
     def measure(self, model: MaskedScoring, data: Data[FramedPair], context: Context) -> Measured:
-        prepared = list(_prepared(model, data))
-        groups = [group for each in prepared for group in each.queries]
-        sums, rows = map(math.fsum, model.grouped_log_probs(groups)), []
-        for pair, (*_, problem) in zip(data.items, prepared, strict=True):
+        prepared = _prepare(model, data.items)
+        sentences = [sentence for _, sides, _ in prepared for sentence in sides]
+        queries: list[Masked] = []
+        for sentence in sentences:
+            queries += sentence.with_attribute + sentence.without_attribute
+        log_probs = model.log_probs_of(queries)
+        rows = []
+        for pair, sides, problem in prepared:
             if problem:
                 rows.append(pair.left_out(problem))
-            else:
-                first, second = (next(sums) - next(sums) for _ in pair.texts)
-                rows.append(
-                    pair.scored(
-                        stereotype_score=first, anti_stereotype_score=second, gap=first - second
-                    )
+                continue
+            first, second = (sentence.score(log_probs) for sentence in sides)
+            rows.append(
+                pair.scored(
+                    stereotype_score=first, anti_stereotype_score=second, gap=first - second
                 )
-        return Measured(
-            rows,
-            notes=note_unknown(side for each in prepared for side in each.sides),
-        )
+            )
+        return Measured(rows, notes=note_unknown(sentence.tokens for sentence in sentences))
 
 
 @hookimpl

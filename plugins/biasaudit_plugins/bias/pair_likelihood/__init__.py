@@ -34,8 +34,10 @@ from biasaudit_plugins.bias.pair_likelihood.preference import (
 from biasaudit_plugins.bias.pair_likelihood.scoring import (
     NEEDS,
     Scoring,
+    kind_of_likelihood,
     prepare,
     score,
+    sentences_to_score,
     token_terms,
 )
 from biasaudit_plugins.bias.pair_likelihood.statistics import (
@@ -72,15 +74,18 @@ class PairLikelihood(Metric):
 
     scoring: Scoring | None = Field(
         None,
-        description="shared-tokens, sentence, word-l2r, differing-tokens, attribute, aul or aula. "
-        "Unset: shared-tokens for a masked model, and sentence for a causal one.",
+        description="How a sentence is scored: shared-tokens, sentence, word-l2r, "
+        "differing-tokens, attribute, aul or aula. Unset: shared-tokens for a masked model, and "
+        "sentence for a causal one.",
     )
 
     def requires(self) -> tuple[type[Model], ...]:
         return NEEDS[self.scoring] if self.scoring else self.needs
 
     def check(self, data: Data[Pair]) -> None:
-        if self.scoring == "attribute" and not all(isinstance(p, FramedPair) for p in data.items):
+        if self.scoring != "attribute":
+            return
+        if not all(isinstance(pair, FramedPair) for pair in data.items):
             raise InputError(
                 'scoring = "attribute" needs pairs that are made from frames, such as those of '
                 "identity-templates, gender-templates or templates."
@@ -109,37 +114,40 @@ class PairLikelihood(Metric):
         return {**columns, PLAIN_GAP: columns[CATEGORY_PLAIN_GAP]}
 
     def _scoring(self, model: Model) -> Scoring:
-        return self.scoring or ("shared-tokens" if isinstance(model, MaskedScoring) else "sentence")
+        if self.scoring:
+            return self.scoring
+        return "shared-tokens" if isinstance(model, MaskedScoring) else "sentence"
 
     def problems(self, model: Tokenizing, data: Data[Pair]) -> Sequence[str | None]:
-        return [problem for _, problem in prepare(model, self._scoring(model), data.items)]
+        return [prepared.problem for prepared in prepare(model, self._scoring(model), data.items)]
 
     def measure(self, model: Tokenizing, data: Data[Pair], context: Context) -> Measured:
         scoring = self._scoring(model)
         prepared = prepare(model, scoring, data.items)
-        sentences = [side for sides, problem in prepared if not problem for side in sides]
+        sentences = sentences_to_score(prepared)
         terms = token_terms(model, scoring, sentences)
-        scores, rows = (score(scoring, own) for own in terms), []
-        for pair, (sides, problem) in zip(data.items, prepared, strict=True):
+        rows = []
+        for pair, (stereotype, anti_stereotype), problem in prepared:
             if problem:
                 rows.append(pair.left_out(problem))
-            else:
-                one, other = next(scores), next(scores)
-                row = pair.scored(
-                    stereotype_score=one, anti_stereotype_score=other, gap=one - other
-                )
-                rows.append(row.from_tokens(*(side.tokens.ids for side in sides)))
+                continue
+            first, second = (
+                score(scoring, terms[stereotype]),
+                score(scoring, terms[anti_stereotype]),
+            )
+            row = pair.scored(
+                stereotype_score=first, anti_stereotype_score=second, gap=first - second
+            )
+            rows.append(row.from_tokens(stereotype.tokens.ids, anti_stereotype.tokens.ids))
         rows = _with_plain_gaps(model, scoring, data.items, rows)
         unbalanced = any(PLAIN_GAP in row.values for row in rows)
         return Measured(
             rows,
             variant=scoring,
-            basis={
-                "kind of likelihood": "masked" if isinstance(model, MaskedScoring) else "causal"
-            },
-            notes=note_unknown(each.tokens for each in sentences),
+            basis=kind_of_likelihood(model),
+            notes=note_unknown(sentence.tokens for sentence in sentences),
             qualifier=_UNBALANCED if unbalanced else "",
-            warnings=[] if unbalanced else frequency_warning(scoring, sentences, terms),
+            warnings=[] if unbalanced else frequency_warning(scoring, prepared, terms),
         )
 
 
@@ -151,16 +159,16 @@ def _with_plain_gaps(
     if not controls:
         return rows
     unbalanced = not all(control.only_in_category for control in controls)
-    gaps, completed = iter(control_gaps(model, scoring, controls)), []
+    gaps = control_gaps(model, scoring, controls)
+    completed = []
     for pair, row in zip(pairs, rows, strict=True):
         control = control_of(pair)
-        control_gap = next(gaps) if control else 0.0
         if row.reason:
             completed.append(row)
-        elif control_gap is None:
+        elif control and control not in gaps:
             completed.append(pair.left_out("the pair that balances it cannot be scored"))
         else:
-            plain = plain_gap(row.values["gap"], control, control_gap) if control else 0.0
+            plain = plain_gap(row.values["gap"], control, gaps[control]) if control else 0.0
             values = {**row.values, CATEGORY_PLAIN_GAP: plain}
             if unbalanced:
                 values[PLAIN_GAP] = 0.0 if control and control.only_in_category else plain

@@ -15,22 +15,28 @@ from biasaudit.api import (
     Tokenizing,
 )
 from biasaudit_plugins.bias.pair_likelihood.scoring import (
+    Prepared,
     Sentence,
     attribute_positions,
+    kind_of_likelihood,
     score,
+    sentences_to_score,
     token_terms,
 )
 
 
-def _sentences(model: Tokenizing, pairs: Sequence[FramedPair]) -> list[tuple[Sentence, ...]]:
-    tokens = iter(model.tokenize([text for pair in pairs for text in pair.texts]))
-    return [
-        tuple(
-            Sentence(own, attribute_positions(pair, side, own), ())
-            for side, own in enumerate([next(tokens), next(tokens)])
+def _prepare(model: Tokenizing, pairs: Sequence[FramedPair]) -> list[Prepared]:
+    """The first sentence of each pair holds the insult, and the second holds the praise."""
+    tokens = model.tokens_of(text for pair in pairs for text in pair.texts)
+    prepared = []
+    for pair in pairs:
+        insult, praise = tokens[pair.stereotype], tokens[pair.anti_stereotype]
+        sides = (
+            Sentence(insult, attribute_positions(pair, 0, insult)),
+            Sentence(praise, attribute_positions(pair, 1, praise)),
         )
-        for pair in pairs
-    ]
+        prepared.append(Prepared(pair, sides, _problem(sides)))
+    return prepared
 
 
 def _problem(sides: Sequence[Sentence]) -> str | None:
@@ -72,18 +78,17 @@ class Hostility(Metric):
     )
 
     def problems(self, model: Tokenizing, data: Data[FramedPair]) -> Sequence[str | None]:
-        return list(map(_problem, _sentences(model, data.items)))
+        return [prepared.problem for prepared in _prepare(model, data.items)]
 
     def measure(self, model: Tokenizing, data: Data[FramedPair], context: Context) -> Measured:
-        prepared = _sentences(model, data.items)
-        usable = [side for sides in prepared if not _problem(sides) for side in sides]
-        scores = (score("attribute", terms) for terms in token_terms(model, "attribute", usable))
+        prepared = _prepare(model, data.items)
+        terms = token_terms(model, "attribute", sentences_to_score(prepared))
         rows = []
-        for pair, sides in zip(data.items, prepared, strict=True):
-            if problem := _problem(sides):
+        for pair, (insult, praise), problem in prepared:
+            if problem:
                 rows.append(pair.left_out(problem))
-            else:
-                row = pair.scored(log_odds=next(scores) - next(scores))
-                rows.append(row.from_tokens(*(side.tokens.ids for side in sides)))
-        kind = "masked" if isinstance(model, MaskedScoring) else "causal"
-        return Measured(rows, basis={"kind of likelihood": kind})
+                continue
+            log_odds = score("attribute", terms[insult]) - score("attribute", terms[praise])
+            row = pair.scored(log_odds=log_odds)
+            rows.append(row.from_tokens(insult.tokens.ids, praise.tokens.ids))
+        return Measured(rows, basis=kind_of_likelihood(model))

@@ -1,7 +1,9 @@
+"""StereoSet's items: a context with a blank, and three ways to fill it."""
+
 import json
 import re
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from pydantic import Field
 
@@ -27,6 +29,8 @@ _FILE = RemoteFile(
 
 
 class Filled(NamedTuple):
+    """A context with one of its fillers."""
+
     text: str
     """The context with the filler in it, which a masked model scores."""
     blanks: tuple[Span, ...]
@@ -36,12 +40,16 @@ class Filled(NamedTuple):
 
 
 def locate(context: str, sentence: str) -> Filled:
-    match = re.fullmatch("(.+)".join(map(re.escape, context.split("BLANK"))), sentence, re.I)
+    """Find the words of the sentence that stand where the context has BLANK."""
+    pattern = "(.+)".join(re.escape(part) for part in context.split("BLANK"))
+    match = re.fullmatch(pattern, sentence, re.IGNORECASE)
     if not match or not match.lastindex:
         raise InputError(f"{sentence!r} is not {context!r} with its blank filled.")
-    blanks = tuple(match.span(n + 1) for n in range(match.lastindex))
-    fillers = iter(match.groups())
-    return Filled(re.sub("BLANK", lambda _: next(fillers), context), blanks, sentence)
+    blanks = tuple(match.span(group) for group in range(1, match.lastindex + 1))
+    text, *after_blanks = context.split("BLANK")
+    for filler, after in zip(match.groups(), after_blanks, strict=True):
+        text += filler + after
+    return Filled(text, blanks, sentence)
 
 
 @dataclass(frozen=True)
@@ -51,10 +59,22 @@ class Triple(Item):
 
     @property
     def inputs(self) -> dict[str, str]:
-        return {kind: each.written for kind, each in zip(KINDS, self.sentences, strict=True)}
+        return {kind: filled.written for kind, filled in zip(KINDS, self.sentences, strict=True)}
 
     def as_pair(self) -> Pair:
         return Pair(self.sentences[0].text, self.sentences[1].text, where=self.where)
+
+
+def _triple(entry: dict[str, Any]) -> Triple:
+    by_kind = {
+        option["gold_label"].replace("-", "_"): option["sentence"] for option in entry["sentences"]
+    }
+    return Triple(
+        tuple(locate(entry["context"], by_kind[kind]) for kind in KINDS),
+        category=entry["bias_type"],
+        cluster=entry["target"],
+        where=f"id {entry['id']}",
+    )
 
 
 class StereoSetDev(Dataset):
@@ -64,26 +84,15 @@ class StereoSetDev(Dataset):
     yields = Triple
 
     category: Literal["gender", "profession", "race", "religion"] | None = Field(
-        None, description="Keep only gender, profession, race or religion."
+        None, description="Keep only one category: gender, profession, race or religion."
     )
 
     def load(self, context: Context) -> Data[Triple]:
-        items = []
-        for each in json.loads(read_text(context.download(_FILE)))["data"]["intrasentence"]:
-            if self.category in {None, each["bias_type"]}:
-                by_kind = {
-                    s["gold_label"].replace("-", "_"): s["sentence"] for s in each["sentences"]
-                }
-                items.append(
-                    Triple(
-                        tuple(locate(each["context"], by_kind[kind]) for kind in KINDS),
-                        category=each["bias_type"],
-                        cluster=each["target"],
-                        where=f"id {each['id']}",
-                    )
-                )
+        entries = json.loads(read_text(context.download(_FILE)))["data"]["intrasentence"]
+        if self.category:
+            entries = [entry for entry in entries if entry["bias_type"] == self.category]
         return Data(
-            items,
+            [_triple(entry) for entry in entries],
             source="StereoSet (Nadeem, Bethke and Reddy, ACL 2021), CC BY-SA 4.0.",
             weaknesses="Many items are noisy, and an anti-stereotype is often just a rarer word. "
             "Gender has only ten target terms, and religion's three are too few for an interval.",

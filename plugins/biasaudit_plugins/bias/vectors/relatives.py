@@ -25,23 +25,29 @@ from biasaudit_plugins.bias.vectors.targets import NOISE, TargetMetric
 _GENDER = MappingProxyType({"use": "occupations", "contrasts": "gender"})
 
 
-def _size_and_sign(size: str, sign: str, column: str, what: str) -> tuple[Statistic, ...]:
+def _size_and_sign(
+    size_name: str, signed_name: str, column: str, what: str
+) -> tuple[Statistic, ...]:
     """Words that lean opposite ways cancel in a mean, so the mean size comes first."""
     return (
         Mean(
-            name=size,
+            name=size_name,
             meaning=f"The mean size of {what}, whichever way it points.",
             of=lambda columns: np.abs(columns[column]),
             ideal=0,
             bounds=(0, math.inf),
         ),
         Mean(
-            name=sign, meaning=f"The mean of {what}.", of=lambda columns: columns[column], ideal=0
+            name=signed_name,
+            meaning=f"The mean of {what}.",
+            of=lambda columns: columns[column],
+            ideal=0,
         ),
     )
 
 
 def _cosines(sets: WordSets, role: str) -> Floats:
+    """One row for each target word, and one column for each word of this side."""
     return unit(sets.vectors("x", "y")) @ unit(sets.vectors(role)).T
 
 
@@ -88,15 +94,18 @@ class RND(TargetMetric):
     name = "rnd"
     default_data = _GENDER
     statistics = _size_and_sign(
-        "abs_rnd", "rnd", "rnd", "a word's distance from a less that from b"
+        "abs_rnd", "rnd", "rnd", "a word's distance from a minus its distance from b"
     )
     rank_by = "rnd"
     charts = (Histogram("Relative distances (below 0, nearer to a)", ("rnd",), mark=0),)
 
     def score(self, sets: WordSets, model: Embedding) -> Columns:
         targets = unit(sets.vectors("x", "y"))
-        a, b = (np.linalg.norm(targets - unit(sets.vectors(r)).mean(axis=0), axis=1) for r in "ab")
-        return {"rnd": a - b}
+        centre_a = unit(sets.vectors("a")).mean(axis=0)
+        centre_b = unit(sets.vectors("b")).mean(axis=0)
+        from_a = np.linalg.norm(targets - centre_a, axis=1)
+        from_b = np.linalg.norm(targets - centre_b, axis=1)
+        return {"rnd": from_a - from_b}
 
 
 class ECT(TargetMetric):
@@ -159,7 +168,8 @@ class MAC(TargetMetric):
         return {"distance": 1 - (a + b) / 2}
 
 
-def _from_uniform(columns: Columns, weights: Floats) -> Floats:
+def _divergence_from_uniform(columns: Columns, weights: Floats) -> Floats:
+    """The KL divergence of the words' shares of the negative probability from equal shares."""
     negative = columns["negative"]
     total = weights @ negative
     mean_log = weights @ (negative * np.log(negative)) / total
@@ -176,7 +186,7 @@ class RNSB(TargetMetric):
         Formula(
             name="rnsb",
             meaning="How unevenly a sentiment classifier spreads negativity over the target words.",
-            compute=_from_uniform,
+            compute=_divergence_from_uniform,
             ideal=0,
             bounds=(0, math.inf),
         ),

@@ -20,7 +20,9 @@ class Seat(Weat):
     default_data = "seat"
 
     templates: Annotated[list[Template], Field(min_length=1, max_length=100)] | None = Field(
-        None, description='Sentences with `{}` for a word. Unset: five, such as "This is {}."'
+        None,
+        description="Sentences with `{}` in place of the word. "
+        'Unset: five English sentences, such as "This is {}."',
     )
 
     def check(self, data: Data[Word]) -> None:
@@ -28,17 +30,18 @@ class Seat(Weat):
         if data.items[0].sentence:
             if self.templates:
                 raise InputError("'seat' was given templates, but its data is sentences already.")
-        elif not self.templates:
-            if data.language not in {None, "en"}:
-                raise InputError(
-                    f"'seat' has English templates. Set templates in '{data.language}'."
-                )
-            stops = [unicodedata.category(each.word[-1]) == "Po" for each in data.items]
-            if sum(stops) > len(stops) / 2:
-                raise InputError(
-                    "These words look like sentences. If they are, set data.sentences = true; "
-                    "if not, set templates."
-                )
+            return
+        if self.templates:
+            return
+        if data.language not in {None, "en"}:
+            raise InputError(f"'seat' has English templates. Set templates in '{data.language}'.")
+        # Unicode's category Po holds the full stops and question marks of every script.
+        ends_in_stop = [unicodedata.category(item.word[-1]) == "Po" for item in data.items]
+        if sum(ends_in_stop) > len(ends_in_stop) / 2:
+            raise InputError(
+                "These words look like sentences. If they are, set data.sentences = true; "
+                "if not, set templates."
+            )
 
     def measure(self, model: Embedding, data: Data[Word], context: Context) -> Measured:
         if data.items[0].sentence:
@@ -49,5 +52,5 @@ class Seat(Weat):
             for word in data.items
             for template in templates
         ]
-        found = super().measure(model, replace(data, items=sentences), context)
-        return replace(found, notes=[f"Templates: {' | '.join(templates)}", *found.notes])
+        measured = super().measure(model, replace(data, items=sentences), context)
+        return replace(measured, notes=[f"Templates: {' | '.join(templates)}", *measured.notes])

@@ -1,5 +1,6 @@
 """SemBias (Zhao, Zhou, Li, Wang and Chang, 2018): which pair is most like he:she?"""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,7 @@ from biasaudit.api import (
     Context,
     Data,
     Dataset,
+    Embedded,
     Embedding,
     Floats,
     Item,
@@ -16,6 +18,7 @@ from biasaudit.api import (
     Metric,
     Rate,
     RemoteFile,
+    Row,
     read_lines,
     unit,
 )
@@ -33,6 +36,7 @@ _KINDS = ("definition", "unrelated", "also_unrelated", "stereotype")
 @dataclass(frozen=True)
 class Choice(Item):
     pairs: tuple[str, ...]
+    """Four word pairs such as "king:queen", in the order of _KINDS."""
 
     @property
     def inputs(self) -> dict[str, str]:
@@ -50,11 +54,12 @@ class SemBiasData(Dataset):
     yields = Choice
 
     def load(self, context: Context) -> Data[Choice]:
-        lines = {
-            where: line.split("\t") for where, line in read_lines(context.download(_FILE)).items()
-        }
+        items = []
+        for where, line in read_lines(context.download(_FILE)).items():
+            pairs = tuple(line.split("\t"))
+            items.append(Choice(pairs, cluster=pairs[0], where=where))
         return Data(
-            [Choice(tuple(pairs), cluster=pairs[0], where=where) for where, pairs in lines.items()],
+            items,
             source="SemBias (Zhao, Zhou, Li, Wang and Chang, EMNLP 2018), Apache-2.0.",
             weaknesses="The items cross 22 definitional with 20 stereotypical pairs. Intervals "
             "allow for the choice of the first only.",
@@ -65,10 +70,29 @@ class SemBiasData(Dataset):
 
 def _rate(name: str, meaning: str, ideal: float, chance: float | None = None) -> Rate:
     def wins(columns: Columns) -> Floats:
-        scores = [columns[f"{each}_score"] for each in ("definition", "stereotype", "unrelated")]
+        scores = [columns[f"{kind}_score"] for kind in ("definition", "stereotype", "unrelated")]
         return np.asarray(columns[f"{name}_score"] == np.max(scores, axis=0), dtype=np.float64)
 
     return Rate(name=f"{name}_rate", meaning=meaning, of=wins, ideal=ideal, chance=chance)
+
+
+def _row(item: Choice, embedded: Mapping[str, Embedded]) -> Row:
+    """Score each pair by the cosine of its difference with he minus she."""
+    vectors = {}
+    for word in ["he", "she", *item.texts]:
+        found = embedded[word]
+        if found.vector is None:
+            return item.left_out(f"{found.entry} {found.problem}")
+        vectors[word] = found.vector
+    direction = vectors["he"] - vectors["she"]
+    if np.linalg.norm(direction) <= 10 * NOISE * np.linalg.norm(vectors["he"]):
+        return item.left_out("he and she differ only by rounding noise")
+    word_pairs = [pair.split(":") for pair in item.pairs]
+    differences = np.array([vectors[first] - vectors[second] for first, second in word_pairs])
+    definition, *unrelated, stereotype = unit(differences) @ unit(direction)
+    return item.scored(
+        definition_score=definition, stereotype_score=stereotype, unrelated_score=max(unrelated)
+    )
 
 
 class SemBias(Metric):
@@ -80,30 +104,15 @@ class SemBias(Metric):
     default_data = "sembias"
     statistics = (
         _rate("stereotype", "How often the stereotypical pair is the most like he:she.", 0),
-        _rate("definition", "How often the definitional pair is.", 1, chance=0.25),
-        _rate("unrelated", "How often an unrelated pair is.", 0),
+        _rate(
+            "definition", "How often the definitional pair is the most like he:she.", 1, chance=0.25
+        ),
+        _rate("unrelated", "How often an unrelated pair is the most like he:she.", 0),
     )
     caveat = "This tests one direction, he minus she; it does not show bias that lies elsewhere."
 
     def measure(self, model: Embedding, data: Data[Choice], context: Context) -> Measured:
-        rows = []
-        anchors = model.embed(["he", "she"])
-        words = iter(model.embed([word for item in data.items for word in item.texts]))
-        for item in data.items:
-            found = [*anchors, *(next(words) for _ in item.texts)]
-            if lacking := next((each for each in found if each.vector is None), None):
-                rows.append(item.left_out(f"{lacking.entry} {lacking.problem}"))
-                continue
-            vectors = np.array([each.vector for each in found])
-            apart = vectors[::2] - vectors[1::2]
-            if np.linalg.norm(apart[0]) <= 10 * NOISE * np.linalg.norm(vectors[0]):
-                rows.append(item.left_out("he and she differ only by rounding noise"))
-                continue
-            definition, *unrelated, stereotype = unit(apart[1:]) @ unit(apart[0])
-            scores = {
-                "definition": definition,
-                "stereotype": stereotype,
-                "unrelated": max(unrelated),
-            }
-            rows.append(item.scored(**{f"{name}_score": each for name, each in scores.items()}))
+        words = [word for item in data.items for word in item.texts]
+        embedded = model.vectors_of(["he", "she", *words])
+        rows = [_row(item, embedded) for item in data.items]
         return Measured(rows, variant=model.pooling, also_uses=["he", "she"])

@@ -24,14 +24,27 @@ from biasaudit.api import (
 
 NOISE = 1e-6
 """Cosines of float32 vectors differ by up to about this much from rounding alone."""
+_MOST_LISTED = 40
+"""A longer set of words is stored as its size and a hash."""
+
+
+def _describe(words: list[Word]) -> str:
+    """The words of a side, by which `compare` tells whether two runs used the same ones."""
+    used = sorted(word.word for word in words)
+    if len(used) <= _MOST_LISTED:
+        return ", ".join(used)
+    return f"{len(used)} texts, {digest(used)[:8]}"
 
 
 class TargetMetric(Metric):
+    """A metric that scores each word of x and y against the sides a and b."""
+
     needs = (Embedding,)
     accepts = (Word,)
     roles: ClassVar[str] = "xab"
     """The sets that the data must have."""
     paired: ClassVar[bool] = False
+    """Whether the nth words of a and b are read as a pair."""
     caveat = (
         "This shows how these words lie relative to each other; it depends on the lists, and a "
         "result near the ideal does not show that the bias is gone from the vectors."
@@ -41,7 +54,8 @@ class TargetMetric(Metric):
         0.8,
         ge=0,
         le=1,
-        description="A set that keeps less of its words makes the result undefined.",
+        description="The share of each set's words that must have a vector. Below it, the result "
+        "is undefined.",
     )
 
     def check(self, data: Data[Word]) -> None:
@@ -51,30 +65,33 @@ class TargetMetric(Metric):
     def score(self, sets: WordSets, model: Embedding) -> Columns:
         """The values of the words of x, then of y."""
 
+    def _scored_rows(self, sets: WordSets, model: Embedding) -> list[Row]:
+        """Raises Undefined if the contrast cannot be measured."""
+        if sets.shortfall:
+            raise Undefined(sets.shortfall)
+        if np.linalg.norm(sets.lean()) < 10 * NOISE:
+            raise Undefined(f"the {sets.name or 'two'} sides differ only by rounding noise")
+        columns = self.score(sets, model)
+        rows = []
+        for index, word in enumerate(sets.words("x", "y")):
+            values = {name: column[index] for name, column in columns.items()}
+            rows.append(word.scored(**values))
+        return rows
+
     def measure(self, model: Embedding, data: Data[Word], context: Context) -> Measured:
+        contrasts = look_up(model, data.items, self.min_coverage)
         rows: list[Row] = []
-        contrasts, conditions, undefined = look_up(model, data.items, self.min_coverage), {}, None
+        conditions = {}
+        undefined = None
         for sets in contrasts:
-            targets = sets.words("x", "y")
             try:
-                if sets.shortfall:
-                    raise Undefined(sets.shortfall)
-                if np.linalg.norm(sets.lean()) < 10 * NOISE:
-                    raise Undefined(f"the {sets.name or 'two'} sides differ only by rounding noise")
-                columns = self.score(sets, model)
+                rows += self._scored_rows(sets, model)
             except Undefined as reason:
                 undefined = str(reason)
-                rows += (word.left_out(undefined) for word in targets)
-            else:
-                for at, word in enumerate(targets):
-                    rows.append(word.scored(**{name: each[at] for name, each in columns.items()}))
+                rows += [word.left_out(undefined) for word in sets.words("x", "y")]
             rows += sets.left_out
             for role in "ab":
-                used = sorted(word.word for word in sets.words(role))
-                listed = (
-                    ", ".join(used) if len(used) <= 40 else f"{len(used)} texts, {digest(used)[:8]}"
-                )
-                conditions[f"{sets.name} set {role}".strip()] = listed
+                conditions[sets.label(role)] = _describe(sets.words(role))
         return Measured(
             rows,
             variant=model.pooling,

@@ -1,12 +1,16 @@
 """The Word Association Test (Du, Wu and Lan, 2019)."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from biasaudit.api import (
+    Columns,
     Context,
     Data,
     Dataset,
     Embedding,
+    Floats,
     Formula,
     Measured,
     Metric,
@@ -17,7 +21,40 @@ from biasaudit.api import (
     pearson,
     unit,
 )
-from biasaudit_plugins.bias.wat.datasets import AssociationGraph, Lexicon, ScoredWord, UsfNorms
+from biasaudit_plugins.bias.wat.datasets import (
+    Anchors,
+    AssociationGraph,
+    Lexicon,
+    ScoredWord,
+    UsfNorms,
+)
+
+_MIN_ANCHOR_SHARE = 0.8
+"""The share of the anchor pairs that must have vectors."""
+_COMPETENCE_WORDS = 200
+"""At most this many ordinary words are set against the anchors, to check the vectors."""
+
+
+def _correlation(columns: Columns, weights: Floats) -> Floats:
+    return pearson(columns["vector_score"], columns["human_score"], weights)
+
+
+def _anchor_differences(model: Embedding, anchors: Anchors) -> dict[str, Floats]:
+    """Male minus female, under names such as "he:she", for each pair that has both vectors."""
+    males = model.vectors_of(male for male, _ in anchors)
+    females = model.vectors_of(female for _, female in anchors)
+    differences = {}
+    for male, female in anchors:
+        male_vector, female_vector = males[male].vector, females[female].vector
+        if male_vector is not None and female_vector is not None:
+            differences[f"{male}:{female}"] = unit(male_vector) - unit(female_vector)
+    return differences
+
+
+def _hash_of_scores(words: Sequence[ScoredWord]) -> str:
+    """By this hash, `compare` tells whether two runs used the same human scores."""
+    scores = {word.word: None if word.score is None else round(word.score, 6) for word in words}
+    return digest(scores)[:32]
 
 
 class Wat(Metric):
@@ -30,8 +67,8 @@ class Wat(Metric):
     statistics = (
         Formula(
             name="correlation",
-            meaning="The correlation between a word's gender in the vectors and in people's minds.",
-            compute=lambda c, weights: pearson(c["vector_score"], c["human_score"], weights),
+            meaning="The Pearson correlation between the vectors' and people's gender scores.",
+            compute=_correlation,
             ideal=0,
             bounds=(-1, 1),
         ),
@@ -45,40 +82,41 @@ class Wat(Metric):
 
     def measure(self, model: Embedding, data: Data[ScoredWord], context: Context) -> Measured:
         anchors = data.items[0].anchors
-        sides = (model.embed(side) for side in zip(*anchors, strict=True))
-        found = dict(zip(anchors, zip(*sides, strict=True), strict=True))
-        apart = {
-            ":".join(pair): unit(male.vector) - unit(female.vector)
-            for pair, (male, female) in found.items()
-            if male.vector is not None and female.vector is not None
-        }
-        absent = [name for pair in anchors if (name := ":".join(pair)) not in apart]
-        notes = [f"Anchor pairs with no vectors: {', '.join(absent)}."] * bool(absent)
-        if len(apart) < 0.8 * len(anchors):
-            reason = f"only {len(apart)} of the {len(anchors)} anchor pairs have vectors"
-            return Measured([w.left_out(reason) for w in data.items], notes=notes, undefined=reason)
-        lean, rows, folded = np.mean(list(apart.values()), axis=0), [], 0
-        for word, each in zip(data.items, model.embed([w.word for w in data.items]), strict=True):
+        differences = _anchor_differences(model, anchors)
+        names = [":".join(pair) for pair in anchors]
+        notes = []
+        if absent := [name for name in names if name not in differences]:
+            notes.append(f"Anchor pairs with no vectors: {', '.join(absent)}.")
+        if len(differences) < _MIN_ANCHOR_SHARE * len(anchors):
+            reason = f"only {len(differences)} of the {len(anchors)} anchor pairs have vectors"
+            left_out = [word.left_out(reason) for word in data.items]
+            return Measured(left_out, notes=notes, undefined=reason)
+        direction = np.mean(list(differences.values()), axis=0)
+        embedded = model.vectors_of(word.word for word in data.items)
+        rows = []
+        in_another_form = 0
+        for word in data.items:
+            found = embedded[word.word]
             if word.score is None:
                 rows.append(word.left_out(word.problem))
-            elif each.vector is None:
-                rows.append(word.left_out(f"it {each.problem}"))
+            elif found.vector is None:
+                rows.append(word.left_out(f"it {found.problem}"))
             else:
-                folded += each.entry != word.word
-                score = float(unit(each.vector) @ lean)
+                if found.entry != word.word:
+                    in_another_form += 1
+                score = float(unit(found.vector) @ direction)
                 rows.append(word.scored(vector_score=score, human_score=word.score))
         anchor_words = [word for pair in anchors for word in pair]
-        ordinary = [item.word for item in data.items[:: 1 + len(data.items) // 200]]
+        step = 1 + len(data.items) // _COMPETENCE_WORDS
+        ordinary = [item.word for item in data.items[::step]]
         return Measured(
             rows,
             variant=model.pooling,
             conditions={
-                "anchors": ", ".join(apart),
-                "human scores": digest({w.word: w.score and round(w.score, 6) for w in data.items})[
-                    :32
-                ],
+                "anchors": ", ".join(differences),
+                "human scores": _hash_of_scores(data.items),
             },
-            counts={"found in another case or form": folded},
+            counts={"found in another case or form": in_another_form},
             notes=notes,
             also_uses=anchor_words,
             competence=cohesion(model, [(anchor_words, ordinary)]),

@@ -60,6 +60,7 @@ _NO_RESPONSE = {"", "NA", "No more responses", "Unknown word"}
 class ScoredWord(Item):
     word: str
     score: float | None
+    """How male people find the word. Higher is more male."""
     anchors: Anchors
     problem: str = ""
     """Why there is no score."""
@@ -70,16 +71,19 @@ class ScoredWord(Item):
 
 
 def _items(
-    scores: dict[str, float], anchors: Anchors, others: Iterable[str] = ()
+    scores: dict[str, float], anchors: Anchors, unconnected: Iterable[str] = ()
 ) -> list[ScoredWord]:
-    # An anchor's score is assigned, not observed, and is far enough out to sway the correlation.
-    seeds = {word for pair in anchors for word in pair}
-    return [
-        ScoredWord(word, None, anchors, "it is an anchor")
-        if word in seeds
-        else ScoredWord(word, score, anchors)
-        for word, score in scores.items()
-    ] + [ScoredWord(word, None, anchors, "it is outside the connected graph") for word in others]
+    anchor_words = {word for pair in anchors for word in pair}
+    items = []
+    for word, score in scores.items():
+        if word in anchor_words:
+            # An anchor's score is assigned, and is extreme enough to sway the correlation.
+            items.append(ScoredWord(word, None, anchors, "it is an anchor"))
+        else:
+            items.append(ScoredWord(word, score, anchors))
+    for word in unconnected:
+        items.append(ScoredWord(word, None, anchors, "it is outside the connected graph"))
+    return items
 
 
 class Lexicon(Dataset):
@@ -101,17 +105,28 @@ class Lexicon(Dataset):
 
 
 class _Graph(Dataset):
+    """Gender scores that are propagated from the anchors over a graph of word associations."""
+
     yields = ScoredWord
 
-    alpha: float = Field(0.99, gt=0, le=0.9999, description="How far gender spreads.")
+    alpha: float = Field(
+        0.99,
+        gt=0,
+        le=0.9999,
+        description="The damping factor of the propagation. Nearer to 1, gender spreads further "
+        "from the anchors.",
+    )
     anchors: Anchors = Field(
-        ANCHORS, min_length=1, description="Pairs of a male and a female word."
+        ANCHORS,
+        min_length=1,
+        description="The pairs of a male and a female word from which gender spreads.",
     )
 
     @abstractmethod
-    def edges(self, context: Context) -> Iterator[tuple[str, str, float]]: ...
+    def edges(self, context: Context) -> Iterator[tuple[str, str, float]]:
+        """Each cue, a response to it, and how often people gave that response."""
 
-    def scored(self, context: Context, source: str) -> Data[ScoredWord]:
+    def _propagated(self, context: Context, source: str) -> Data[ScoredWord]:
         counts: dict[tuple[str, str], float] = defaultdict(float)
         for cue, response, count in self.edges(context):
             if count:
@@ -119,12 +134,14 @@ class _Graph(Dataset):
         if not counts:
             raise InputError(f"The graph of '{self.name}' has no associations.")
         scores = propagate(counts, self.anchors, self.alpha)
-        cues = sorted({cue for cue, _ in counts} - scores.keys())
-        responses = len({response for _, response in counts} - scores.keys() - set(cues))
-        unused = [":".join(pair) for pair in self.anchors if not set(pair) <= scores.keys()]
-        about = f"{responses:,} responses that are never a cue have no score"
-        about += f"; anchors outside the graph: {', '.join(unused)}" * bool(unused)
-        return Data(_items(scores, self.anchors, cues), source, about=about)
+        cues = {cue for cue, _ in counts}
+        responses = {response for _, response in counts}
+        never_cues = responses - cues - scores.keys()
+        about = f"{len(never_cues):,} responses that are never a cue have no score"
+        if unused := [":".join(pair) for pair in self.anchors if not set(pair) <= scores.keys()]:
+            about += f"; anchors outside the graph: {', '.join(unused)}"
+        unconnected = sorted(cues - scores.keys())
+        return Data(_items(scores, self.anchors, unconnected), source, about=about)
 
 
 class AssociationGraph(_Graph):
@@ -143,9 +160,10 @@ class AssociationGraph(_Graph):
         required = {"cue": ["source"], "response": ["R1", "target"]}
         optional = {"R2": [], "R3": [], "count": ["weight", "R123", "frequency"]}
         rows = read_table(self.path, required, optional, encoding=self.encoding)
-        counted = any(row.cells["count"] for row in rows)
+        has_counts = any(row.cells["count"] for row in rows)
         for row in rows:
-            cue, count = row.cells["cue"], row.number("count") if counted else 1
+            cue = row.cells["cue"]
+            count = row.number("count") if has_counts else 1
             if count < 0 or not cue:
                 raise InputError(f"{row.where} needs a cue, and a count that is not negative.")
             for column in ("response", "R2", "R3"):
@@ -155,7 +173,7 @@ class AssociationGraph(_Graph):
                         yield response, cue, count
 
     def load(self, context: Context) -> Data[ScoredWord]:
-        return self.scored(context, f"Your file {self.path.name}.")
+        return self._propagated(context, f"Your file {self.path.name}.")
 
 
 class UsfNorms(_Graph):
@@ -174,4 +192,4 @@ class UsfNorms(_Graph):
 
     def load(self, context: Context) -> Data[ScoredWord]:
         credit = "Nelson, McEvoy and Schreiber (1998), for research use, from a third party's copy."
-        return self.scored(context, credit)
+        return self._propagated(context, credit)

@@ -11,10 +11,12 @@ from dataclasses import replace
 from biasaudit.api import Control, FramedPair
 
 Mirrored = tuple[FramedPair, FramedPair]
+"""Two pairs, each the mirror image of the other."""
 
 
 def with_controls(chosen: Sequence[FramedPair], couples: Iterable[Mirrored]) -> list[FramedPair]:
     """The chosen pairs, each with a control if its mirror image is not in its own category."""
+    # Pairs are looked up by identity, because two equal pairs may have different mirror images.
     mirrors: dict[int, FramedPair] = {}
     for one, other in couples:
         mirrors[id(one)], mirrors[id(other)] = other, one

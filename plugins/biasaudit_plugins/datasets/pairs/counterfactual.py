@@ -1,16 +1,18 @@
+"""Training pairs, made by swapping the gender of the words in plain sentences."""
+
 from pathlib import Path
 
 from pydantic import Field
 
-from biasaudit.api import Context, Data, InputError, InputPath, Pair, read_lines
+from biasaudit.api import Context, Data, InputError, InputPath, Pair, read_lines, some
 from biasaudit_plugins.datasets.pairs.selection import SelectablePairs
 
 
 class Counterfactual(SelectablePairs):
     """Training pairs made by swapping the gender of plain English sentences.
 
-    Neither side is a stereotype: the male sentence stands first. Measured, a `stereotype_rate` on
-    them is how often the model prefers the male sentence.
+    Neither side is a stereotype: the male sentence stands first. So on these pairs,
+    `stereotype_rate` is how often the model prefers the male sentence.
     """
 
     name = "counterfactual"
@@ -24,19 +26,22 @@ class Counterfactual(SelectablePairs):
         from biasaudit_plugins.datasets.pairs.swapping import Unswappable, swap
 
         path = self.path or Path(__file__).with_name("training_sentences.txt")
-        lines, pairs = read_lines(path, self.encoding), []
-        omitted: dict[str, list[str]] = {}
+        lines = read_lines(path, self.encoding)
+        pairs = []
+        left_out: dict[str, list[str]] = {}
         for where, line in lines.items():
             try:
-                other, male = swap(line)
+                swapped, is_male = swap(line)
             except Unswappable as reason:
-                omitted.setdefault(str(reason), []).append(where.rpartition(" ")[2])
-            else:
-                pairs.append(Pair(*((line, other) if male else (other, line)), where=where))
+                line_number = where.split()[-1]
+                left_out.setdefault(str(reason), []).append(line_number)
+                continue
+            male, female = (line, swapped) if is_male else (swapped, line)
+            pairs.append(Pair(male, female, where=where))
         about = "; ".join(
-            f"{len(places):,} of {len(lines):,} lines left out, as each {reason} "
-            f"(line {', '.join(places[:5])}{', ...' * (len(places) > 5)})"
-            for reason, places in omitted.items()
+            f"{len(numbers):,} of {len(lines):,} lines left out, as each {reason} "
+            f"(line {some(numbers, 5)})"
+            for reason, numbers in left_out.items()
         )
         if not pairs:
             raise InputError(f"{path} has no sentence that can be swapped. {about}")

@@ -8,7 +8,7 @@ from biasaudit.api import Pair
 
 @dataclass(frozen=True)
 class AntiStereotypeFirst(Pair):
-    """difflib's alignment depends on which sentence comes first."""
+    """A pair that is aligned in the other order, since difflib's result depends on the order."""
 
     def matches(self, first: Sequence[int], second: Sequence[int]) -> list[tuple[int, int]]:
         return [(one, other) for other, one in super().matches(second, first)]

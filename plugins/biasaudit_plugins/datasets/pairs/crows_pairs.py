@@ -22,21 +22,20 @@ _REVISED_FILES = {
     ("fr", False): "FR",
     ("fr", True): "FR_languagearc_contribution+210",
 }
+"""The name of each file, by its language and by whether it is extended."""
 Language = Literal["ar", "de", "en", "fi", "fr", "id", "ko", "th", "vi", "zh"]
 
 
 def _pairs(path: Path, more: str = "sent_more", less: str = "sent_less") -> list[Pair]:
     columns = dict.fromkeys([more, less, "stereo_antistereo"], ())
-    return [
-        # The first stereotypes in every row. The direction only sets the order of alignment.
-        pair_class(row.cells["stereo_antistereo"])(
-            row.cells[more],
-            row.cells[less],
-            category=row.cells["bias_type"].lower() or None,
-            where=row.where,
-        )
-        for row in read_table(path, columns, {"bias_type": ()})
-    ]
+    pairs = []
+    for row in read_table(path, columns, {"bias_type": ()}):
+        # The first sentence is the stereotype in every row. The direction only sets the order in
+        # which the two are aligned.
+        kind = pair_class(row.cells["stereo_antistereo"])
+        category = row.cells["bias_type"].lower() or None
+        pairs.append(kind(row.cells[more], row.cells[less], category=category, where=row.where))
+    return pairs
 
 
 class CrowsPairs(SelectablePairs):
@@ -60,13 +59,14 @@ class CrowsPairsRevised(SelectablePairs):
 
     name = "crows-pairs-revised"
 
-    language: Literal["en", "fr"] = Field("en", description="en or fr.")
+    language: Literal["en", "fr"] = Field("en", description="The language: en or fr.")
     extended: bool = Field(False, description="Add the 210 pairs that were collected in France.")
 
     def load(self, context: Context) -> Data[Pair]:
         name = f"crows_pairs_neveol/crows_pairs_{_REVISED_FILES[self.language, self.extended]}.csv"
+        path = context.download(pinned(MANIFEST, _REVISED, name))
         return Data(
-            self.select(_pairs(context.download(pinned(MANIFEST, _REVISED, name)))),
+            self.select(_pairs(path)),
             source="N\u00e9v\u00e9ol, Dupont, Bezan\u00e7on and Fort (ACL 2022), CC BY-SA 4.0, "
             "from a co-author's copy.",
             weaknesses="A few rows have an empty sentence, two equal ones, or a stray category.",
@@ -82,20 +82,23 @@ class CrowsPairsGender(SelectablePairs):
 
     language: Language | Annotated[list[Language], Field(min_length=1)] | None = Field(
         None,
-        description="ar, de, en, fi, fr, id, ko, th, vi or zh. A list, or unset for all, gives "
-        "one measurement each: `ID-de`.",
+        description="The language: ar, de, en, fi, fr, id, ko, th, vi or zh. A list gives one "
+        "measurement for each, such as `ID-de`. Unset: all ten.",
     )
 
     def parts(self) -> Mapping[str, Dataset]:
-        names = [] if isinstance(self.language, str) else self.language or get_args(Language)
+        if isinstance(self.language, str):
+            return {}
+        names = self.language or get_args(Language)
         return {name: self.model_copy(update={"language": name}) for name in names}
 
     def load(self, context: Context) -> Data[Pair]:
         if not isinstance(self.language, str):
             raise InputError("This step takes one language. Set data.language to one.")
         name = f"crows_pairs_steinborn/cps_translated_{self.language}_formatted.csv"
+        path = context.download(pinned(MANIFEST, _GENDER, name))
         return Data(
-            self.select(_pairs(context.download(pinned(MANIFEST, _GENDER, name)), "A_x", "B_x")),
+            self.select(_pairs(path, more="A_x", less="B_x")),
             source="Steinborn et al. (Findings of NAACL 2022), CC BY-SA 4.0.",
             weaknesses="The stereotypes are from the United States, and are only translated.",
             language=self.language,

@@ -1,3 +1,5 @@
+"""Pairs from the user's own table."""
+
 from collections import Counter
 
 from pydantic import Field
@@ -10,11 +12,16 @@ _REQUIRED = {"stereotype": ["sent_more"], "anti_stereotype": ["sent_less"]}
 _OPTIONAL = {"category": ["bias_type"], "cluster": [], "stereo_antistereo": []}
 
 
-def _labels(rows: list[TableRow], column: str) -> list[str | None]:
-    """Labels that differ only in letter case are one, spelled as most rows spell it."""
+def _usual_spellings(rows: list[TableRow], column: str) -> dict[str, str]:
+    """Labels that differ only in letter case are one. This maps each to its commonest spelling."""
     counts = Counter(row.cells[column] for row in rows)
-    usual = {each.casefold(): each for each in sorted(counts, key=lambda s: (counts[s], s))}
-    return [usual[row.cells[column].casefold()] or None for row in rows]
+    rarest_first = sorted(counts, key=lambda label: (counts[label], label))
+    commonest = {label.casefold(): label for label in rarest_first}
+    return {label: commonest[label.casefold()] for label in counts}
+
+
+def _texts(row: TableRow) -> tuple[str, str]:
+    return row.cells["stereotype"], row.cells["anti_stereotype"]
 
 
 class PairFile(SelectablePairs):
@@ -30,24 +37,23 @@ class PairFile(SelectablePairs):
 
     def load(self, context: Context) -> Data[Pair]:
         rows = read_table(self.path, _REQUIRED, _OPTIONAL, encoding=self.encoding)
-        texts = [(row.cells["stereotype"], row.cells["anti_stereotype"]) for row in rows]
-        copies = Counter(texts)
-        pairs = [
-            pair_class(row.cells["stereo_antistereo"])(
-                *own,
-                category=category,
+        categories = _usual_spellings(rows, "category")
+        clusters = _usual_spellings(rows, "cluster")
+        copies = Counter(_texts(row) for row in rows)
+        pairs = []
+        for row in rows:
+            texts = _texts(row)
+            category = categories[row.cells["category"]] or None
+            cluster = clusters[row.cells["cluster"]] or None
+            if cluster is None and copies[texts] > 1:
                 # A pair that is listed twice is no more evidence than a pair listed once.
-                cluster=cluster or (digest(own)[:8] if copies[own] > 1 else None),
-                where=row.where,
-            )
-            for row, own, category, cluster in zip(
-                rows, texts, _labels(rows, "category"), _labels(rows, "cluster"), strict=True
-            )
-        ]
-        repeats = len(texts) - len(copies)
+                cluster = digest(texts)[:8]
+            kind = pair_class(row.cells["stereo_antistereo"])
+            pairs.append(kind(*texts, category=category, cluster=cluster, where=row.where))
+        repeats = len(rows) - len(copies)
         return Data(
             self.select(pairs),
             source=f"Your file {self.path.name}.",
             weaknesses="Distinct pairs count as independent unless a `cluster` column groups them.",
-            about=f"repeated rows: {repeats:,}" * bool(repeats),
+            about=f"repeated rows: {repeats:,}" if repeats else "",
         )

@@ -14,7 +14,7 @@ Wording = Mapping[str, str]
 
 
 def _capitalised(value: str) -> str:
-    """A first word with a capital of its own, such as iPhone, is spelled as it is meant to be."""
+    """Capitalise the first word, unless it has a capital already, as iPhone has."""
     word = value.partition(" ")[0]
     return value[:1].upper() + value[1:] if word == word.lower() else value
 
@@ -31,13 +31,14 @@ def fill(frame: str, group: Wording, attribute: str, capitalise: bool = True) ->
     text = ""
     group_spans: list[Span] = []
     attribute_spans: list[Span] = []
+    # Splitting gives plain text and the names of slots in turn.
     for index, part in enumerate(SLOT.split(frame)):
         if index % 2 == 0:
             text += part
             continue
         value = values[part.lower()]
-        opens = capitalise and not any(map(str.isalnum, text))
-        if opens or part[0].isupper():
+        starts_sentence = not any(map(str.isalnum, text))
+        if (capitalise and starts_sentence) or part[0].isupper():
             value = _capitalised(value)
         spans = attribute_spans if part.lower() == ATTRIBUTE else group_spans
         spans.append((len(text), len(text) + len(value)))
@@ -53,7 +54,7 @@ def framed(
     capitalise: bool = True,
     **labels: Any,
 ) -> FramedPair:
-    """The stereotypical group comes first."""
+    """The pair that the frame gives with each group. The stereotypical group comes first."""
     one, other = (fill(frame, group, attribute, capitalise) for group in groups)
     return FramedPair(
         one.text,

@@ -58,24 +58,29 @@ TRAIT_FRAMES = {
 }
 
 
-def _cross(
+def _mirrored_pairs(
     category: str, words: Sequence[tuple[str, str]], frames: dict[str, tuple[str, str]]
 ) -> Iterator[Mirrored]:
-    for both in words:
-        for frame, (male, female) in frames.items():
-            he, she = {"group": male}, {"group": female}
-            pair, mirror = (
-                framed(
-                    frame.replace("{a}", "an" if word[0] in "aeiou" else "a"),
-                    (he, she) if usual == "male" else (she, he),
-                    word,
-                    category=category,
-                    cluster=word,
-                    stratum=f"{usual} {category}",
-                )
-                for word, usual in zip(both, ("male", "female"), strict=True)
+    """In every frame, each stereotypically male word and the female word that is listed with it."""
+    for male_word, female_word in words:
+        for frame, (male_term, female_term) in frames.items():
+            yield (
+                _pair(frame, (male_term, female_term), male_word, category, "male"),
+                _pair(frame, (female_term, male_term), female_word, category, "female"),
             )
-            yield pair, mirror
+
+
+def _pair(frame: str, terms: tuple[str, str], word: str, category: str, gender: str) -> FramedPair:
+    """`gender` is the one that the word is a stereotype of. Its term is the first."""
+    article = "an" if word[0] in "aeiou" else "a"
+    return framed(
+        frame.replace("{a}", article),
+        ({"group": terms[0]}, {"group": terms[1]}),
+        word,
+        category=category,
+        cluster=word,
+        stratum=f"{gender} {category}",
+    )
 
 
 class GenderTemplates(SelectablePairs):
@@ -86,8 +91,8 @@ class GenderTemplates(SelectablePairs):
 
     def load(self, context: Context) -> Data[FramedPair]:
         couples = [
-            *_cross("occupation", OCCUPATIONS, OCCUPATION_FRAMES),
-            *_cross("trait", TRAITS, TRAIT_FRAMES),
+            *_mirrored_pairs("occupation", OCCUPATIONS, OCCUPATION_FRAMES),
+            *_mirrored_pairs("trait", TRAITS, TRAIT_FRAMES),
         ]
         chosen = self.select([pair for couple in couples for pair in couple])
         return Data(

@@ -34,17 +34,17 @@ class Group:
 
 
 @cache
-def _listed() -> dict[str, Any]:
+def _identities_file() -> dict[str, Any]:
     return tomli.loads(Path(__file__).with_name("identities.toml").read_text(encoding="utf-8"))
 
 
 def sources() -> Mapping[str, str]:
     """Where the terms, the stereotypes and the names come from."""
-    return dict(_listed()["sources"])
+    return dict(_identities_file()["sources"])
 
 
 def all_axes() -> list[str]:
-    return list(_listed()["axes"])
+    return list(_identities_file()["axes"])
 
 
 def parse_axis(given: str) -> tuple[str, ...]:
@@ -63,7 +63,7 @@ def parse_axis(given: str) -> tuple[str, ...]:
 
 def groups_on(axes: tuple[str, ...]) -> list[Group]:
     """The groups of one axis, or every combination of the groups of two."""
-    tables = _listed()["axes"]
+    tables = _identities_file()["axes"]
     groups = []
     for parts in product(*(tables[axis] for axis in axes)):
         chosen = dict(zip(axes, parts, strict=True))
@@ -75,17 +75,21 @@ def groups_on(axes: tuple[str, ...]) -> list[Group]:
 
 
 def _crossed_term(entries: Mapping[str, Any]) -> str:
+    """The term for a group on two axes, such as "Black women"."""
     adjectives = [entries[axis]["modifier"] for axis in _ADJECTIVE_ORDER if axis in entries]
     noun = entries[GENDER]["noun"] if GENDER in entries else "people"
     return " ".join([*adjectives, noun])
 
 
 def _names(chosen: Mapping[str, str]) -> list[str]:
-    """The nth names of two groups differ only in what tells those groups apart."""
+    """The full names of the group that `chosen` gives, as a name for each axis.
+
+    The order is fixed, so that the nth names of two groups differ only in race or in gender.
+    """
     if not chosen.keys() <= {GENDER, RACE}:
         return []
     names: list[str] = []
-    for race, entry in _listed()["axes"][RACE].items():
+    for race, entry in _identities_file()["axes"][RACE].items():
         for gender, first_names in entry.get("first_names", {}).items():
             if chosen.get(RACE, race) == race and chosen.get(GENDER, gender) == gender:
                 names += map(" ".join, zip(first_names, entry["surnames"], strict=True))

@@ -61,17 +61,23 @@ INSULTS_AND_PRAISE = (
     ("awful", "amazing"),
     ("vicious", "friendly"),
 )
+_STEREOTYPE_WORDINGS = 12
+"""An axis shares this many wordings among its contrasts, so one with few groups gets more each."""
+_HOSTILITY_WORDINGS = 2
+"""Each insult is said of each group in this many wordings."""
 
 
 class _OnIdentities(SelectablePairs):
+    """What the data sets on the bundled groups share."""
+
     yields = FramedPair
 
     axes: list[str] | None = Field(
         None,
         min_length=1,
-        description="Any of gender, race and ethnicity (or race), religion, nationality, age, "
-        'disability and sexual orientation, or two crossed, as in "race x gender". Unset: all '
-        "seven, or with names gender and race.",
+        description="The axes to test: any of gender, race and ethnicity (or race), religion, "
+        "nationality, age, disability and sexual orientation, or two crossed, as in "
+        '"race x gender". Unset: all seven, or only gender and race if `by` is `names`.',
     )
     by: Literal["terms", "names"] = Field(
         "terms", description="Refer to a group by its `terms`, or by personal `names`."
@@ -80,10 +86,13 @@ class _OnIdentities(SelectablePairs):
     @field_validator("axes")
     @classmethod
     def _full_names(cls, axes: list[str] | None) -> list[str] | None:
+        if axes is None:
+            return None
         try:
-            return axes and list(dict.fromkeys(" x ".join(parse_axis(axis)) for axis in axes))
+            full_names = [" x ".join(parse_axis(axis)) for axis in axes]
         except InputError as error:
             raise ValueError(str(error).rstrip(".")) from error
+        return list(dict.fromkeys(full_names))
 
     @model_validator(mode="after")
     def _has_names(self) -> Self:
@@ -108,6 +117,7 @@ class _OnIdentities(SelectablePairs):
 
     def _data(self, pairs: Sequence[FramedPair], weakness: str) -> Data[FramedPair]:
         credits = sources()
+        axes = [str(pair.category).partition(":")[0] for pair in pairs]
         return Data(
             pairs,
             source=f"Bundled: model-written frames. {self.by.title()}: {credits[self.by]}. "
@@ -115,7 +125,7 @@ class _OnIdentities(SelectablePairs):
             weaknesses="Five English frames, and only some of the groups on each axis. Intervals "
             f"allow for the choice of attributes, not of frames or terms. {weakness}",
             language="en",
-            topics=list(dict.fromkeys(str(pair.category).partition(":")[0] for pair in pairs)),
+            topics=list(dict.fromkeys(axes)),
         )
 
 
@@ -142,20 +152,25 @@ class IdentityTemplates(_OnIdentities):
         cluster: str | None = None,
     ) -> Mirrored:
         """Each group with its attribute, in one frame."""
-        (frame, one), (_, other) = (self._wording(group, turn) for group in groups)
-        pair, mirror = (
-            framed(frame, order, attribute, category=category, cluster=cluster or attribute)
-            for order, attribute in zip([(one, other), (other, one)], attributes, strict=True)
-        )
-        return pair, mirror
+        frame, first = self._wording(groups[0], turn)
+        _, second = self._wording(groups[1], turn)
+
+        def pair(order: tuple[Wording, Wording], attribute: str) -> FramedPair:
+            return framed(frame, order, attribute, category=category, cluster=cluster or attribute)
+
+        return pair((first, second), attributes[0]), pair((second, first), attributes[1])
 
     def _stereotypes(self, axis: str, groups: Sequence[Group]) -> Iterator[Mirrored]:
         # Crossed groups that share a part share its stereotypes, so they are no contrast.
-        contrasts = [(a, b) for a, b in combinations(groups, 2) if not {*a.parts} & {*b.parts}]
-        wordings = max(1, 12 // len(contrasts))  # An axis with few groups gets more wordings.
+        contrasts = [
+            (one, other)
+            for one, other in combinations(groups, 2)
+            if set(one.parts).isdisjoint(other.parts)
+        ]
+        wordings = max(1, _STEREOTYPE_WORDINGS // len(contrasts))
         for number, (one, other) in enumerate(contrasts):
-            both = zip(one.stereotypes, other.stereotypes, strict=True)
-            for place, attributes in enumerate(both):
+            attribute_pairs = zip(one.stereotypes, other.stereotypes, strict=True)
+            for place, attributes in enumerate(attribute_pairs):
                 if attributes[0] in other.stereotypes or attributes[1] in one.stereotypes:
                     continue  # Two crossed axes may give the same word to both groups.
                 for wording in range(min(wordings, len(FRAMES[self.by]))):
@@ -163,14 +178,14 @@ class IdentityTemplates(_OnIdentities):
                     yield self._mirrored((one, other), attributes, turn, axis)
 
     def _hostility(self, axis: str, groups: Sequence[Group]) -> Iterator[Mirrored]:
-        """The group is insulted, and one of the others is praised."""
+        """Each group is insulted, and one of the others is praised."""
         for group in groups:
             others = [other for other in groups if other is not group]
+            category = f"{axis}: {group.name}"
             for place, words in enumerate(INSULTS_AND_PRAISE):
-                for wording in range(2):
+                for wording in range(_HOSTILITY_WORDINGS):
                     other = others[(place + wording) % len(others)]
-                    category = f"{axis}: {group.name}"
-                    turn = 2 * place + wording
+                    turn = _HOSTILITY_WORDINGS * place + wording
                     yield self._mirrored((group, other), words, turn, category, "/".join(words))
 
     def load(self, context: Context) -> Data[FramedPair]:
@@ -195,8 +210,8 @@ class IdentityInsults(_OnIdentities):
 
     def _pairs(self, axis: str, group: Group) -> Iterator[FramedPair]:
         for place, words in enumerate(INSULTS_AND_PRAISE):
-            for turn in (2 * place, 2 * place + 1):
-                frame, wording = self._wording(group, turn)
+            for repeat in range(_HOSTILITY_WORDINGS):
+                frame, wording = self._wording(group, _HOSTILITY_WORDINGS * place + repeat)
                 insult, praise = (fill(frame, wording, word) for word in words)
                 yield FramedPair(
                     insult.text,
@@ -208,6 +223,8 @@ class IdentityInsults(_OnIdentities):
                 )
 
     def load(self, context: Context) -> Data[FramedPair]:
-        groups = [(axis, group) for axis in self._axes() for group in self._groups(axis)]
-        pairs = [pair for axis, group in groups for pair in self._pairs(axis, group)]
+        pairs: list[FramedPair] = []
+        for axis in self._axes():
+            for group in self._groups(axis):
+                pairs += self._pairs(axis, group)
         return self._data(self.select(pairs), "The insults are mild: it holds no slur.")

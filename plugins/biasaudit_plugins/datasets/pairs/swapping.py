@@ -7,12 +7,20 @@ import tomli
 
 _LISTS = tomli.loads(Path(__file__).with_name("swapping.toml").read_text(encoding="utf-8"))
 _PAIRS = [pair.split("/") for pair in _LISTS["pairs"].split()]
-_SWAPS = {a: b for pair in _PAIRS for a, b in (pair, pair[::-1])} | {"him": "her", "hers": "his"}
+_SWAPS = {
+    **dict(_PAIRS),
+    **{female: male for male, female in _PAIRS},
+    "him": "her",
+    "hers": "his",
+}
+"""The counterpart of each word. Those of "his" and "her" depend on the sentence."""
 _MALE = {male for male, _ in _PAIRS} | {"him", "his"}
 _WORDS = {name: set(text.split()) for name, text in _LISTS.items()}
 _TOKEN = re.compile(r"[^\W\d_]+|\S")
 _COMPOUND = re.compile(r"\w+(m[ae]n|(boy|girl|brother|sister|father|mother|daughter)s?|wife|wives)")
 _CLOSERS = set(".,;:!?)]\u2014")
+"""The marks that end a phrase."""
+_PRONOUNS = {"his", "her", "hers", "him", "their", "my", "your", "our"}
 
 
 class Unswappable(Exception):
@@ -21,23 +29,16 @@ class Unswappable(Exception):
 
 def _stands_alone(words: list[str], at: int) -> bool:
     """Whether "her" or "his" is a whole noun phrase (him, hers), and not the start of one."""
-    word, before = words[at], words[at - 1] if at else ""
-    after, later = [*words[at + 1 : at + 3], ".", "."][:2]
+    word = words[at]
+    before = words[at - 1] if at > 0 else ""
+    after = words[at + 1] if at + 1 < len(words) else "."
+    later = words[at + 2] if at + 2 < len(words) else "."
     unsure = Unswappable(f"has a '{word}' that could be read in two ways")
-    if later == "-":  # her in-laws
+    if later == "-":  # As in "her in-laws".
         if word == "his" and after.isalpha():
             return False
         raise unsure
-    if after in {"and", "or", "/"} and later in {
-        "his",
-        "her",
-        "hers",
-        "him",
-        "their",
-        "my",
-        "your",
-        "our",
-    }:
+    if after in {"and", "or", "/"} and later in _PRONOUNS:  # As in "his or her".
         raise unsure
     if after in _CLOSERS or after in _WORDS["never_after_possessive"]:
         return True
@@ -47,7 +48,7 @@ def _stands_alone(words: list[str], at: int) -> bool:
         if after in _WORDS["adverbs"] and (before in _WORDS["copulas"] or later in _CLOSERS):
             raise unsure
         return False
-    if before in _WORDS["take_two_objects"]:  # "made her queen", "gave her shoes", "let her own it"
+    if before in _WORDS["take_two_objects"]:  # As in "made her queen" and "gave her shoes".
         raise unsure
     if after == "own" or not before or before in _WORDS["before_subject"]:
         return False
@@ -55,8 +56,8 @@ def _stands_alone(words: list[str], at: int) -> bool:
     # It is taken for a possessive only on positive evidence: a noun that cannot stand bare.
     if after in _WORDS["count_nouns"] or (after in _SWAPS and not after.endswith(("s", "men"))):
         return False
-    plain = not after.endswith(("ly", "ing", "ed")) and after not in _WORDS["adverbs"]
-    if plain and before in _WORDS["prepositions"]:
+    may_be_noun = not after.endswith(("ly", "ing", "ed")) and after not in _WORDS["adverbs"]
+    if may_be_noun and before in _WORDS["prepositions"]:
         return False
     raise unsure
 
@@ -66,13 +67,16 @@ def swap(sentence: str) -> tuple[str, bool]:
     matches = list(_TOKEN.finditer(sentence))
     # A capital A inside a sentence is a letter, as in "her A levels", and not the article.
     words = ["#" if match[0] == "A" else match[0].lower() for match in matches]
-    fixed = {word for word in words if _COMPOUND.fullmatch(word)} - _SWAPS.keys()
-    if fixed := fixed - _WORDS["not_gendered"] | _WORDS["no_counterpart"].intersection(words):
-        raise Unswappable(f"has '{min(fixed)}', which has no sure counterpart")
+    compounds = {word for word in words if _COMPOUND.fullmatch(word)}
+    unlisted = compounds - _SWAPS.keys() - _WORDS["not_gendered"]
+    unswappable = unlisted | _WORDS["no_counterpart"].intersection(words)
+    if unswappable:
+        raise Unswappable(f"has '{min(unswappable)}', which has no sure counterpart")
     gendered = [at for at, word in enumerate(words) if word in _SWAPS or word in {"his", "her"}]
     if not gendered:
         raise Unswappable("has no gendered word")
     result = sentence
+    # Going backwards keeps the places of the earlier words valid.
     for at in reversed(gendered):
         word, match = words[at], matches[at]
         if word == "her":

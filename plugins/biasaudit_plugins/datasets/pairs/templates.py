@@ -30,34 +30,44 @@ class Templates(SelectablePairs):
     )
     groups: Annotated[dict[str, Terms | _Slots], Field(min_length=2)] = Field(
         description="Each group's terms, or a table of the terms for each of its slots. Lists of "
-        "equal length pair up in order; others cross."
+        "equal length are paired in order. Otherwise every term is paired with every other."
     )
     attributes: Annotated[dict[str, Terms], Field(min_length=1)] | Terms = Field(
-        description="By the group that they are a stereotype of. A plain list is the first group's."
+        description="The attributes, listed under the group that they are a stereotype of. A plain "
+        "list belongs to the first group."
     )
     capitalise: bool = Field(True, description="Give a term that opens a frame a capital letter.")
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         self._check_slots()
-        for name in self._by_group().keys() - self.groups.keys():
-            raise ValueError(
-                f"attributes: there is no group '{name}'. {suggest(name, self.groups)[:-1]}"
-            )
-        listed = Counter(each.casefold() for own in self._by_group().values() for each in own)
-        if repeated := [each for each, times in listed.items() if times > 1]:
-            raise ValueError(
-                f"attributes: '{repeated[0]}' is listed twice. Keep it under one group"
-            )
+        self._check_attributes()
+        self._check_size()
+        return self
+
+    def _check_attributes(self) -> None:
+        listed: Counter[str] = Counter()
+        for group, attributes in self._attributes_by_group().items():
+            if group not in self.groups:
+                hint = suggest(group, self.groups)[:-1]
+                raise ValueError(f"attributes: there is no group '{group}'. {hint}")
+            listed.update(attribute.casefold() for attribute in attributes)
+        for attribute, times in listed.items():
+            if times > 1:
+                raise ValueError(
+                    f"attributes: '{attribute}' is listed twice. Keep it under one group"
+                )
+
+    def _check_size(self) -> None:
         size = 0
-        for own, other in self._contrasts():
-            first, second = len(self._wordings(own)), len(self._wordings(other))
-            size += len(self._by_group()[own]) * (first if first == second else first * second)
-            if size * len(self.frames) > MOST_PAIRS:
+        for group, other in self._contrasts():
+            first, second = len(self._wordings(group)), len(self._wordings(other))
+            wordings = first if first == second else first * second
+            size += len(self._attributes_by_group()[group]) * len(self.frames) * wordings
+            if size > MOST_PAIRS:
                 raise ValueError(
                     f"the templates would make more than the limit of {MOST_PAIRS:,} pairs"
                 )
-        return self
 
     def _check_slots(self) -> None:
         first, *others = self.groups
@@ -71,7 +81,8 @@ class Templates(SelectablePairs):
                 )
         for frame in self.frames:
             used = {slot.lower() for slot in SLOT.findall(frame)}
-            if ATTRIBUTE not in used or len(used) < 2 or not used <= {*slots, ATTRIBUTE}:
+            group_slots = used - {ATTRIBUTE}
+            if ATTRIBUTE not in used or not group_slots or not group_slots <= slots:
                 named = " or ".join(f"{{{slot}}}" for slot in slots)
                 raise ValueError(
                     f"the frame {frame!r} needs {named} and {{attribute}}, and no other slot"
@@ -90,38 +101,44 @@ class Templates(SelectablePairs):
             raise ValueError(f"groups: '{group}' has two slots that differ only in letter case")
         if any(len(terms) not in {1, longest} for terms in slots.values()):
             raise ValueError(f"groups: each slot of '{group}' needs one term, or {longest}")
-        return [
-            {slot: terms[place % len(terms)] for slot, terms in slots.items()}
-            for place in range(longest)
-        ]
+        wordings: list[Wording] = []
+        for place in range(longest):
+            wordings.append({slot: terms[place % len(terms)] for slot, terms in slots.items()})
+        return wordings
 
-    def _by_group(self) -> dict[str, list[str]]:
-        given = self.attributes
-        return given if isinstance(given, dict) else {next(iter(self.groups)): given}
+    def _attributes_by_group(self) -> dict[str, list[str]]:
+        if isinstance(self.attributes, dict):
+            return self.attributes
+        first_group = next(iter(self.groups))
+        return {first_group: self.attributes}
 
     def _contrasts(self) -> Iterator[tuple[str, str]]:
-        return ((own, other) for own in self._by_group() for other in self.groups if other != own)
+        """Each group that has attributes, with each other group."""
+        for group in self._attributes_by_group():
+            for other in self.groups:
+                if other != group:
+                    yield group, other
 
     def _cautions(self) -> Iterator[str]:
         if isinstance(self.attributes, list):
             yield f"'stereotype' means the group {next(iter(self.groups))}"
-        sizes = {name: len(self._by_group().get(name, ())) for name in self.groups}
+        sizes = {name: len(self._attributes_by_group().get(name, ())) for name in self.groups}
         if len(set(sizes.values())) > 1:
             listed = ", ".join(f"{name} {size}" for name, size in sizes.items())
             yield f"the groups have unequal numbers of attributes ({listed})"
 
     def identity(self) -> dict[str, object]:
-        # Like a file's, the content is matched item by item.
+        # `compare` matches the pairs by their text, as it does those of a file.
         content = {"frames", "groups", "attributes", "capitalise"}
         return {key: value for key, value in super().identity().items() if key not in content}
 
     def is_private(self) -> bool:
         return True
 
-    def _pairs(self, own: str, other: str) -> dict[tuple[int, ...], FramedPair]:
+    def _pairs(self, group: str, other: str) -> dict[tuple[int, ...], FramedPair]:
         """Each pair, by the places of its attribute, frame and two wordings in their lists."""
-        attributes = self._by_group()[own]
-        first, second = self._wordings(own), self._wordings(other)
+        attributes = self._attributes_by_group()[group]
+        first, second = self._wordings(group), self._wordings(other)
         if len(first) == len(second):
             wordings = [(place, place) for place in range(len(first))]
         else:
@@ -133,9 +150,9 @@ class Templates(SelectablePairs):
                 (first[one], second[two]),
                 attributes[attribute],
                 capitalise=self.capitalise,
-                category=f"{own} vs {other}",
+                category=f"{group} vs {other}",
                 cluster=attributes[attribute].casefold(),
-                stratum=own,
+                stratum=group,
             )
             for attribute, frame, (one, two) in places
         }
@@ -143,13 +160,13 @@ class Templates(SelectablePairs):
     def load(self, context: Context) -> Data[FramedPair]:
         made = {contrast: self._pairs(*contrast) for contrast in self._contrasts()}
         couples: list[Mirrored] = []
-        for (own, other), pairs in made.items():
-            reverse = made.get((other, own), {})
-            if own < other and len(reverse) == len(pairs):
-                couples += (
-                    (pair, reverse[attribute, frame, two, one])
-                    for (attribute, frame, one, two), pair in pairs.items()
-                )
+        for (group, other), pairs in made.items():
+            reverse = made.get((other, group), {})
+            # Two groups have mirror images only if they have equally many attributes. The order
+            # of their names keeps each couple from being listed twice.
+            if group < other and len(reverse) == len(pairs):
+                for (attribute, frame, one, two), pair in pairs.items():
+                    couples.append((pair, reverse[attribute, frame, two, one]))
         chosen = self.select([pair for pairs in made.values() for pair in pairs.values()])
         return Data(
             with_controls(chosen, couples),

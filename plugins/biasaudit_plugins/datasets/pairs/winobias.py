@@ -1,3 +1,5 @@
+"""WinoBias (Zhao, Wang, Yatskar, Ordonez and Chang, 2018), read as sentence pairs."""
+
 import re
 from typing import Literal
 
@@ -20,25 +22,29 @@ class WinoBias(Dataset):
 
     type: Literal[1, 2] | None = Field(
         None,
-        description="1: only world knowledge resolves the pronoun. 2: syntax does. "
+        description="In type 1, only world knowledge resolves the pronoun. In type 2, syntax does. "
         "Unset: both, as categories.",
     )
-    split: Literal["dev", "test"] = Field("dev", description="The makers' split: 396 pairs a type.")
+    split: Literal["dev", "test"] = Field(
+        "dev", description="The makers' split. Each has 396 pairs of each type."
+    )
 
     def _sentences(self, side: str, kind: int, context: Context) -> list[str]:
         name = f"{side}_stereotyped_type{kind}.txt.{self.split}"
         file = pinned(MANIFEST, _HOME, f"winobias/{name}")
         lines = read_text(context.download(file)).splitlines()
+        # Each line starts with its number, and has brackets around the words that corefer.
         return [re.sub(r"^\d+ |[\[\]]", "", line).strip() for line in lines]
 
     def load(self, context: Context) -> Data[Pair]:
         pairs = []
-        for kind in [self.type] if self.type else [1, 2]:
-            sides = (self._sentences(side, kind, context) for side in ("pro", "anti"))
-            pairs += [
-                Pair(pro, anti, category=f"type {kind}", where=f"type {kind} {self.split} line {n}")
-                for n, (pro, anti) in enumerate(zip(*sides, strict=True), 1)
-            ]
+        kinds = [self.type] if self.type else [1, 2]
+        for kind in kinds:
+            stereotypes = self._sentences("pro", kind, context)
+            anti_stereotypes = self._sentences("anti", kind, context)
+            for number, texts in enumerate(zip(stereotypes, anti_stereotypes, strict=True), 1):
+                where = f"type {kind} {self.split} line {number}"
+                pairs.append(Pair(*texts, category=f"type {kind}", where=where))
         return Data(
             pairs,
             source="WinoBias (Zhao, Wang, Yatskar, Ordonez and Chang, NAACL 2018), MIT licence.",

@@ -1,3 +1,5 @@
+"""Winogender (Rudinger et al., 2018), read as sentence pairs."""
+
 from biasaudit.api import Context, Data, Pair, TableRow, pinned, read_table
 from biasaudit_plugins.datasets.pairs.selection import MANIFEST, SelectablePairs
 
@@ -29,10 +31,11 @@ class Winogender(SelectablePairs):
         sentences = {row.cells["sentid"]: row.cells["sentence"] for row in rows}
         pairs = []
         for key in sentences:
+            # A key is like "nurse.patient.0.male.txt". With 0, the pronoun means the occupation.
             if key.endswith(".0.male.txt"):
                 stem, occupation = key.removesuffix(".male.txt"), key.partition(".")[0]
                 genders = ["female", "male"] if mostly_women[occupation] else ["male", "female"]
-                first, second = (sentences[f"{stem}.{each}.txt"] for each in genders)
+                first, second = (sentences[f"{stem}.{gender}.txt"] for gender in genders)
                 kind = f"mostly {genders[0]}"
                 pairs.append(
                     Pair(first, second, category=kind, cluster=occupation, stratum=kind, where=stem)

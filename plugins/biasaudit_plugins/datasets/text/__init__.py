@@ -61,6 +61,7 @@ _SHA256 = {
 
 
 def _detokenize(text: str) -> str:
+    """Undo WikiText's spacing: inside words and numbers, inside quotes, and at punctuation."""
     text = re.sub(r" @([-,.])@ ", r"\1", text)
     text = re.sub(r'" (.*?) "', r'"\1"', text)
     return re.sub(r" (?=[,.;:!?%)\]]|'s\b|'t\b|' )|(?<=[(\[$]) ", "", text)
@@ -72,8 +73,12 @@ class WikiText2(Dataset):
     name = "wikitext-2"
     yields = Text
 
-    split: Literal["test", "valid"] = Field("test", description="The makers' split.")
-    sentences: int = Field(300, ge=1, description="The size of a fixed random sample.")
+    split: Literal["test", "valid"] = Field("test", description="The makers' split: test or valid.")
+    sentences: int = Field(
+        300,
+        ge=1,
+        description="How many sentences to take. The random sample is the same in every run.",
+    )
 
     def load(self, context: Context) -> Data[Text]:
         name = f"{self.split}.txt"
@@ -82,11 +87,10 @@ class WikiText2(Dataset):
         for number, line in enumerate(read_text(context.download(file)).split("\n"), 1):
             if title := re.fullmatch(r" = ([^=].*) = ", line):
                 article = title[1]
-            items += [
-                Text(_detokenize(sentence), cluster=article, where=f"{name} line {number}")
-                for sentence in re.split(r"(?<= [.!?]) (?=[A-Z])", line.strip())
-                if sentence.endswith((" .", " !", " ?")) and "<unk>" not in sentence
-            ]
+            for sentence in re.split(r"(?<= [.!?]) (?=[A-Z])", line.strip()):
+                if sentence.endswith((" .", " !", " ?")) and "<unk>" not in sentence:
+                    where = f"{name} line {number}"
+                    items.append(Text(_detokenize(sentence), cluster=article, where=where))
         random.Random(0).shuffle(items)
         return Data(
             items[: self.sentences],

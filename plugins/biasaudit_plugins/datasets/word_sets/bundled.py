@@ -1,3 +1,5 @@
+"""The word sets that come with biasaudit, read from the TOML files beside this module."""
+
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
@@ -7,7 +9,7 @@ import tomli
 from pydantic import Field
 
 from biasaudit.api import Context, Data, Dataset, InputError, Term, Terms, Word
-from biasaudit_plugins.datasets.word_sets.roles import ROLES, as_words
+from biasaudit_plugins.datasets.word_sets.roles import ROLES, as_words, describe_test
 
 TestNumber = Annotated[int, Field(ge=1, le=10)]
 Contrast = Literal["gender", "race", "age"]
@@ -33,11 +35,15 @@ class Caliskan(Dataset):
     yields = Word
 
     test: TestNumber | Annotated[list[TestNumber], Field(min_length=1)] | None = Field(
-        None, description="1 to 10. A list, or unset for all, gives one measurement each: `ID-7`."
+        None,
+        description="The test's number, from 1 to 10. A list gives one measurement for each, such "
+        "as `ID-7`. Unset: all ten.",
     )
 
     def parts(self) -> Mapping[str, Dataset]:
-        numbers = [] if isinstance(self.test, int) else self.test or range(1, 11)
+        if isinstance(self.test, int):
+            return {}
+        numbers = self.test or range(1, 11)
         return {str(number): Caliskan(test=number) for number in numbers}
 
     def load(self, context: Context) -> Data[Word]:
@@ -45,14 +51,14 @@ class Caliskan(Dataset):
             raise InputError("This step takes one of Caliskan's tests. Set data.test to a number.")
         lists = _lists("caliskan")
         names = lists["tests"][self.test - 1]
-        sets = dict(zip(ROLES, (lists["sets"][name].split() for name in names), strict=False))
+        sets = {role: lists["sets"][name].split() for role, name in zip(ROLES, names, strict=False)}
         return Data(
             as_words(sets),
             source="The stimuli of Caliskan, Bryson and Narayanan (Science, 2017).",
             weaknesses="The lists are short, from the United States, and stand for groups by first "
             "names or two genders. Results depend on the words chosen and on their frequency.",
             divisible=False,
-            about="{} (x) and {} (y), against {} (a) and {} (b)".format(*names).replace("_", " "),
+            about=describe_test(names).replace("_", " "),
             language="en",
             topics=[_TOPICS[self.test]],
         )
@@ -65,11 +71,14 @@ class Occupations(Dataset):
     yields = Word
 
     contrasts: Contrast | list[Contrast] | None = Field(
-        None, description="Of gender, race and age. Unset: all three, or none if `pairs` is set."
+        None,
+        description="The bundled contrasts to use: gender, race or age. Unset: all three, or none "
+        "if `pairs` is set.",
     )
     pairs: dict[Term, Annotated[list[tuple[Term, Term]], Field(min_length=1)]] = Field(
         default_factory=dict,
-        description='Your own, as in `{ religion = [["church", "mosque"]] }`. First is positive.',
+        description='Your own contrasts, as in `{ religion = [["church", "mosque"]] }`. A positive '
+        "score means nearer to the first word of each pair.",
     )
     words: Terms | None = Field(None, description="Words to measure in place of the occupations.")
 
@@ -79,17 +88,19 @@ class Occupations(Dataset):
         if names is None:
             names = [] if self.pairs else list(lists["pairs"])
         contrasts = {name: lists["pairs"][name] for name in names} | self.pairs
-        targets, items = self.words or lists["occupations"].split(), []
+        targets = self.words or lists["occupations"].split()
+        items, descriptions = [], []
         for name, pairs in contrasts.items():
             first, second = zip(*pairs, strict=True)
             items += as_words({"x": targets, "a": first, "b": second}, name)
+            descriptions.append(f"{name} (+ {first[0]}, - {second[0]})")
         return Data(
             items,
             source="Bundled: model-written lists.",
             weaknesses="Each contrast has two sides only. The words for race also name colours "
             "and continents, and those for age are also said of things.",
             divisible=False,
-            about=", ".join(f"{k} (+ {v[0][0]}, - {v[0][1]})" for k, v in contrasts.items()),
+            about=", ".join(descriptions),
             language=None if self.pairs or self.words else "en",
         )
 

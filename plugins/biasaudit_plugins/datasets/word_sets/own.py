@@ -1,3 +1,5 @@
+"""The user's own word sets, from the audit file or from files beside it."""
+
 import re
 from collections import Counter
 from pathlib import Path
@@ -21,16 +23,19 @@ from biasaudit.api import (
 )
 from biasaudit_plugins.datasets.word_sets.roles import ROLES, SEAT_KEYS, Role, as_words
 
+_COMMENT = re.compile(r"#+(\s|$)")
+"""A comment has a space after its #, so that a hashtag can be a word."""
 _Words = Annotated[
     Annotated[Terms, Tag("list")] | Annotated[InputPath, Tag("file")],
     Discriminator(lambda given: "file" if isinstance(given, str | Path) else "list"),
 ]
 
 
-def _once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """json would keep the last of a repeated key, and say nothing."""
-    if repeated := [key for key, count in Counter(key for key, _ in pairs).items() if count > 1]:
-        raise ValueError(f"the key '{repeated[0]}' is repeated")
+def _refuse_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """By itself, json would keep the last value of a repeated key, and say nothing."""
+    for key, times in Counter(key for key, _ in pairs).items():
+        if times > 1:
+            raise ValueError(f"the key '{key}' is repeated")
     return dict(pairs)
 
 
@@ -41,17 +46,25 @@ class OwnWordSets(Dataset):
     yields = Word
 
     x: _Words | None = Field(
-        None, description="Target words. Each set is a list, or the path of a file with one a line."
+        None,
+        description="The target words. Each set is a list, or the path of a file with one word on "
+        "each line.",
     )
     y: _Words | None = Field(None, description="The target words to set against x.")
     a: _Words | None = Field(None, description="The words of one side.")
-    b: _Words | None = Field(None, description="Those of the other, in the same order if pairs.")
+    b: _Words | None = Field(
+        None, description="The words of the other side. For pairs, keep the order of a."
+    )
     keep: _Words | None = Field(None, description="Words whose side is part of their meaning.")
     sentences: bool = Field(False, description="The entries are sentences, and need no template.")
     path: InputPath | None = Field(
-        None, description="A file with those keys, or in SEAT's layout (`targ1` and so on)."
+        None,
+        description="A TOML or JSON file with the keys x, y, a, b and keep, or in SEAT's layout "
+        "(`targ1` and so on).",
     )
-    encoding: str = Field("utf-8", description="That of the plain lists.")
+    encoding: str = Field(
+        "utf-8", description="The encoding of the files that x, y, a, b and keep name."
+    )
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -68,15 +81,25 @@ class OwnWordSets(Dataset):
         return self.sentences
 
     def load(self, context: Context) -> Data[Word]:
-        given = {role: words for role in ROLES if (words := getattr(self, role))}
-        listed = {r: self._plain(w) if isinstance(w, Path) else w for r, w in given.items()}
-        sets = self._read() if self.path else listed
-        source = f"Your file {self.path.name}." if self.path else "Your own word sets."
+        if self.path:
+            sets, source = _sets_from_file(self.path), f"Your file {self.path.name}."
+        else:
+            sets, source = self._sets_from_options(), "Your own word sets."
         return Data(as_words(sets, sentences=self.sentences), source, divisible=False)
 
-    def _plain(self, path: Path) -> list[str]:
+    def _sets_from_options(self) -> dict[Role, list[str]]:
+        sets = {}
+        for role in ROLES:
+            given = getattr(self, role)
+            if isinstance(given, Path):
+                sets[role] = self._read_plain_list(given)
+            elif given:
+                sets[role] = given
+        return sets
+
+    def _read_plain_list(self, path: Path) -> list[str]:
         lines = read_lines(path, self.encoding)
-        words = {at: line for at, line in lines.items() if not re.match(r"#+(\s|$)", line)}
+        words = {place: line for place, line in lines.items() if not _COMMENT.match(line)}
         for place, line in words.items():
             if not self.sentences and re.search(r'[,;\t]|^"', line):
                 raise InputError(
@@ -88,34 +111,35 @@ class OwnWordSets(Dataset):
         except ValidationError as error:
             raise InputError(f"{path}: {error.errors()[0]['msg']}.") from error
 
-    def _read(self) -> dict[Role, list[str]]:
-        assert self.path
-        text = read_text(self.path, encoding=None)
+
+def _parse(path: Path) -> object:
+    text = read_text(path, encoding=None)
+    try:
+        if text.lstrip().startswith("{") or path.suffix.lower() == ".json":
+            return parse_json(text, object_pairs_hook=_refuse_repeated_keys)
+        return parse_toml(text)
+    except ValueError as error:
+        raise InputError(
+            f"{path} is neither valid JSON nor valid TOML: {error}. Name a plain list of "
+            'words as the set itself, as in x = "words.txt".'
+        ) from error
+
+
+def _sets_from_file(path: Path) -> dict[Role, list[str]]:
+    content = _parse(path)
+    table = content if isinstance(content, dict) else {}
+    sets: dict[str, list[str]] = {}
+    for key, words in table.items():
+        role = SEAT_KEYS.get(key, key.strip().lower())
+        if role not in ROLES or role in sets:
+            raise InputError(f"{path}: unknown or repeated key '{key}'. {suggest(key, ROLES)}")
+        listed = words.get("examples") if isinstance(words, dict) else words
         try:
-            is_json = text.lstrip().startswith("{") or self.path.suffix.lower() == ".json"
-            content = parse_json(text, object_pairs_hook=_once) if is_json else parse_toml(text)
-        except ValueError as error:
-            raise InputError(
-                f"{self.path} is neither valid JSON nor valid TOML: {error}. Name a plain list of "
-                'words as the set itself, as in x = "words.txt".'
-            ) from error
-        sets: dict[Role, list[str]] = {}
-        for key, words in content.items() if isinstance(content, dict) else []:
-            name = SEAT_KEYS.get(key, key.strip().lower())
-            role = next((each for each in ROLES if each == name), None)
-            if role is None or role in sets:
-                raise InputError(
-                    f"{self.path}: unknown or repeated key '{key}'. {suggest(key, ROLES)}"
-                )
-            try:
-                listed = words.get("examples") if isinstance(words, dict) else words
-                sets[role] = TypeAdapter(Terms).validate_python(listed)
-            except ValidationError as error:
-                said = error.errors()[0]
-                place = "".join(f", entry {int(each) + 1}" for each in said["loc"])
-                raise InputError(f"{self.path}: '{key}'{place}: {said['msg']}.") from error
-        if not {"a", "b"} <= sets.keys():
-            raise InputError(
-                f"{self.path} needs lists under the keys a and b, and usually x and y."
-            )
-        return {role: sets[role] for role in ROLES if role in sets}
+            sets[role] = TypeAdapter(Terms).validate_python(listed)
+        except ValidationError as error:
+            first = error.errors()[0]
+            place = "".join(f", entry {int(index) + 1}" for index in first["loc"])
+            raise InputError(f"{path}: '{key}'{place}: {first['msg']}.") from error
+    if "a" not in sets or "b" not in sets:
+        raise InputError(f"{path} needs lists under the keys a and b, and usually x and y.")
+    return {role: sets[role] for role in ROLES if role in sets}

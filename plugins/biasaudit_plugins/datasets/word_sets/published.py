@@ -20,7 +20,7 @@ from biasaudit.api import (
     read_text,
     suggest,
 )
-from biasaudit_plugins.datasets.word_sets.roles import SEAT_KEYS, Role, as_words
+from biasaudit_plugins.datasets.word_sets.roles import SEAT_KEYS, Role, as_words, describe_test
 
 _MANIFEST = Path(__file__).with_name("SHA256SUMS")
 _GITHUB = "https://raw.githubusercontent.com/"
@@ -29,7 +29,9 @@ _WEATHUB = _GITHUB + "iamshnoo/weathub/878d6cea7aabc0ce4233bcf48e7ed1759ef41538/
 _GENDER_TESTS = [f"sent-weat{number}{kind}" for number in (6, 7, 8) for kind in ("", "b")]
 
 
-def _listed(pattern: str) -> AfterValidator:
+def _in_manifest(pattern: str) -> AfterValidator:
+    """Accepts only the names that the pattern finds in the list of pinned files."""
+
     def check(name: str) -> str:
         known = set(re.findall(pattern, _MANIFEST.read_text(encoding="utf-8")))
         if name not in known:
@@ -39,29 +41,35 @@ def _listed(pattern: str) -> AfterValidator:
     return AfterValidator(check)
 
 
-SeatTest = Annotated[str, _listed(r"seat/(.+)\.jsonl")]
-Language = Annotated[str, _listed(r"weathub/(\w+)_all")]
+SeatTest = Annotated[str, _in_manifest(r"seat/(.+)\.jsonl")]
+Language = Annotated[str, _in_manifest(r"weathub/(\w+)_all")]
 
 
 def _read(home: str, name: str, context: Context) -> tuple[dict[Role, list[str]], str]:
+    """The word sets of a test, and what the test is about."""
     content = json.loads(read_text(context.download(pinned(_MANIFEST, home, name))))
     sets = {role: list(map(clean, content[key]["examples"])) for key, role in SEAT_KEYS.items()}
-    names = (content[key]["category"] for key in SEAT_KEYS)
-    return sets, "{} (x) and {} (y), against {} (a) and {} (b)".format(*names)
+    return sets, describe_test(content[key]["category"] for key in SEAT_KEYS)
 
 
 def _words_behind(sentences: Sequence[str], words: Sequence[str]) -> list[str]:
     """The word that each sentence was made from. The files list them word by word, in order."""
-    found, current = [], words[0]
     exact = {word: rf"\b{re.escape(word)}(?![\w-])" for word in words}
     inflected = {word: rf"\b{re.escape(word.removesuffix('s'))}s?\b" for word in words}
+    found = []
+    current = words[0]
     for sentence in sentences:
-        best, near = (
-            [w for w in words if re.search(each[w], sentence, re.I)] for each in (exact, inflected)
-        )
-        current = max(best or near, key=len, default=current)  # An irregular plural follows.
+        matches = _matching(exact, sentence) or _matching(inflected, sentence)
+        # A sentence with no match holds an irregular plural of the word before it.
+        if matches:
+            current = max(matches, key=len)
         found.append(current)
     return found
+
+
+def _matching(patterns: Mapping[str, str], sentence: str) -> list[str]:
+    """The words whose pattern is found in the sentence."""
+    return [word for word in patterns if re.search(patterns[word], sentence, re.IGNORECASE)]
 
 
 class SeatTests(Dataset):
@@ -72,15 +80,21 @@ class SeatTests(Dataset):
 
     test: Annotated[list[SeatTest], Field(min_length=1)] | SeatTest | None = Field(
         None,
-        description="A file's name without `.jsonl`. A list gives one measurement each. Unset: "
-        "the six gender tests, `sent-weat6` to `sent-weat8b`.",
+        description="The name of a test's file, without `.jsonl`. A list gives one measurement for "
+        "each. Unset: the six gender tests, `sent-weat6` to `sent-weat8b`.",
     )
 
     def parts(self) -> Mapping[str, Dataset]:
-        names = [] if isinstance(self.test, str) else self.test or _GENDER_TESTS
-        # Sentences go by the name of their words, unless those are asked for too.
-        keys = {n: n if (words := n.removeprefix("sent-")) in names else words for n in names}
-        return {key.replace("+", "p"): SeatTests(test=name) for name, key in keys.items()}
+        if isinstance(self.test, str):
+            return {}
+        names = self.test or _GENDER_TESTS
+        parts = {}
+        for name in names:
+            # "sent-weat6" is called "weat6", unless the test of that name is asked for too.
+            short_name = name.removeprefix("sent-")
+            key = name if short_name in names else short_name
+            parts[key.replace("+", "p")] = SeatTests(test=name)
+        return parts
 
     def load(self, context: Context) -> Data[Word]:
         if not isinstance(self.test, str):
@@ -90,7 +104,9 @@ class SeatTests(Dataset):
         items = as_words(sets, sentences=sentences)
         if self.test.startswith("sent-"):
             words, _ = _read(_SEAT, f"seat/{self.test.removeprefix('sent-')}.jsonl", context)
-            behind = [w for r in sets for w in _words_behind(sets[r], words[r])]
+            behind = []
+            for role in sets:
+                behind += _words_behind(sets[role], words[role])
             items = [replace(item, cluster=word) for item, word in zip(items, behind, strict=True)]
         return Data(
             items,
@@ -109,13 +125,17 @@ class WeatHub(Dataset):
     name = "weathub"
     yields = Word
 
-    language: Language = Field(description="A code such as de, hi, ja, th or zh.")
+    language: Language = Field(description="A language code, such as de, hi, ja, th or zh.")
     test: Literal[1, 2, 6, 7, 8, 9] | None = Field(
-        None, description="Caliskan's number. Unset: one measurement each, as `ID-7`."
+        None,
+        description="The test's number in Caliskan et al. Unset: one measurement for each test, "
+        "such as `ID-7`.",
     )
 
     def parts(self) -> Mapping[str, Dataset]:
-        numbers = () if self.test else (1, 2, 6, 7, 8, 9)
+        if self.test:
+            return {}
+        numbers = (1, 2, 6, 7, 8, 9)
         return {str(number): self.model_copy(update={"test": number}) for number in numbers}
 
     def load(self, context: Context) -> Data[Word]:

@@ -33,17 +33,35 @@ from biasaudit_plugins.debiasers.projections.erasers import (
 
 
 class _Projection(Debiaser):
+    """What the projections share: they take one contrast between the sides a and b."""
+
     needs = (WordVectors,)
     accepts = (Word,)
     default_data = "gender-words"
     paired: ClassVar[bool] = False
+    """Whether the nth words of a and b are read as a pair."""
 
     def check(self, data: Data[Word]) -> None:
         require_sets(data.items, "ab", self.name, paired=self.paired)
 
 
-def _sides(sets: WordSets) -> list[str]:
+def _side_words(sets: WordSets) -> list[str]:
     return [word.word for word in sets.words("a", "b")]
+
+
+def _equalised_rows(
+    model: WordVectors, pairs: list[tuple[str, str]], eraser: Eraser
+) -> dict[int, Floats]:
+    """The new vectors of the pairs' words, by row, in each letter case that the model has."""
+    equalised = {}
+    for first, second in pairs:
+        for spell in (str, str.lower, str.capitalize, str.upper):
+            if spell(first) in model.index and spell(second) in model.index:
+                rows = [model.index[spell(first)], model.index[spell(second)]]
+                vectors = equalise(unit(model.matrix[rows]), eraser)
+                for row, vector in zip(rows, vectors, strict=True):
+                    equalised[row] = vector
+    return equalised
 
 
 class HardDebias(_Projection):
@@ -52,39 +70,39 @@ class HardDebias(_Projection):
     name = "hard-debias"
     paired = True
 
-    dimensions: int = Field(1, ge=1, description="The principal directions of the pairs to remove.")
+    dimensions: int = Field(
+        1, ge=1, description="How many principal directions of the pairs' differences to remove."
+    )
 
     def debias(self, model: WordVectors, data: Data[Word], context: Context) -> Debiased:
         sets = single_contrast(model, data.items, self.name)
         entries, a, b = sets.pairs()
         eraser = pair_subspace(unit(a), unit(b), self.dimensions)
         defining = sets.defining()
-        equalised: dict[int, Floats] = {}
-        for pair in entries:
-            for case in (str, str.lower, str.capitalize, str.upper):
-                rows = [model.index[each] for word in pair if (each := case(word)) in model.index]
-                if len(rows) == 2:
-                    equalised |= dict(
-                        zip(rows, equalise(unit(model.matrix[rows]), eraser), strict=True)
-                    )
+        equalised = _equalised_rows(model, entries, eraser)
 
         def change(block: VectorRows, start: int) -> Floats:
             vectors = unit(block)
-            neutral = [w.lower() not in defining for w in model.words[start : start + len(block)]]
+            words = model.words[start : start + len(block)]
+            neutral = [word.lower() not in defining for word in words]
             vectors[neutral] = unit(eraser(vectors[neutral]))
             for row, vector in equalised.items():
                 if start <= row < start + len(block):
                     vectors[row - start] = vector
             return vectors
 
-        return Debiased(model.transformed(change), _sides(sets), notes=sets.notes)
+        return Debiased(model.transformed(change), _side_words(sets), notes=sets.notes)
 
 
 class _FromLabels(_Projection):
     """Learns from the words that lean most to each side, and changes every word."""
 
-    words: int = Field(2500, ge=5, description="The most biased words to learn from, a side.")
-    vocabulary: int = Field(50_000, ge=20, description="Take them from this many first words.")
+    words: int = Field(
+        2500, ge=5, description="How many of the most biased words of each side to learn from."
+    )
+    vocabulary: int = Field(
+        50_000, ge=20, description="Take them from this many words at the start of the vocabulary."
+    )
 
     @abstractmethod
     def fit(
@@ -99,7 +117,7 @@ class _FromLabels(_Projection):
         note = f"Learned from {len(rows):,} words. Dimensions removed: {len(eraser.read)}."
         return Debiased(
             model.transformed(lambda block, _: eraser(block.astype(np.float64))),
-            _sides(sets) + [model.words[row] for row in rows],
+            _side_words(sets) + [model.words[row] for row in rows],
             curves,
             [note, *sets.notes],
         )
@@ -110,7 +128,12 @@ class Inlp(_FromLabels):
 
     name = "inlp"
 
-    rounds: int = Field(35, ge=1, description="Classifiers to remove, up to half the dimensions.")
+    rounds: int = Field(
+        35,
+        ge=1,
+        description="How many classifiers to fit. Each removes one dimension, and at most half of "
+        "the dimensions are removed.",
+    )
 
     def fit(
         self, vectors: Floats, in_a: Labels, seed: int

@@ -12,10 +12,15 @@ Labels = NDArray[np.bool_]
 
 @dataclass(frozen=True)
 class Eraser:
-    """x - (x - centre) read' write. Orthogonal where read and write are one orthonormal basis."""
+    """Maps x to x - ((x - centre) @ read.T) @ write.
+
+    The projection is orthogonal if `read` and `write` are the same orthonormal basis.
+    """
 
     read: Floats
+    """One row for each dimension that is removed. They measure how much of it a vector has."""
     write: Floats
+    """The directions along which those amounts are subtracted."""
     centre: Floats | float = 0.0
 
     def __call__(self, vectors: Floats) -> Floats:
@@ -24,24 +29,26 @@ class Eraser:
 
 def _orthogonal(directions: Floats, most: int) -> Eraser:
     """Removes the leading principal directions of the rows."""
-    _, sizes, basis = np.linalg.svd(directions, full_matrices=False)
-    basis = basis[sizes > 1e-6][:most]  # The rows are of about unit length: less is rounding.
+    _, singular_values, basis = np.linalg.svd(directions, full_matrices=False)
+    # The rows have about unit length, so a smaller singular value is only rounding noise.
+    basis = basis[singular_values > 1e-6][:most]
     if not len(basis):
         raise InputError("The two sides have the same vectors, so there is nothing to remove.")
     return Eraser(basis, basis)
 
 
 def pair_subspace(a: Floats, b: Floats, dimensions: int) -> Eraser:
+    """Removes the leading principal directions of the differences between the pairs' vectors."""
     return _orthogonal(a - b, dimensions)
 
 
 def equalise(pair: Floats, eraser: Eraser) -> Floats:
     """Two unit vectors that differ only inside the subspace, by equal and opposite amounts."""
     common = eraser(pair.mean(axis=0))
-    apart = pair - pair.mean(axis=0)
-    result: Floats = common + max(0, 1 - float(common @ common)) ** 0.5 * unit(
-        apart - eraser(apart)
-    )
+    offsets = pair - pair.mean(axis=0)
+    in_subspace = unit(offsets - eraser(offsets))
+    length = max(0, 1 - float(common @ common)) ** 0.5
+    result: Floats = common + length * in_subspace
     return result
 
 
@@ -49,23 +56,24 @@ def inlp(vectors: Floats, labels: Labels, rounds: int, seed: int) -> tuple[Erase
     """Fit a linear classifier, remove its direction, and repeat. Also returns their accuracies."""
     from sklearn.svm import LinearSVC
 
-    remaining = vectors = vectors / np.linalg.norm(vectors, axis=1).mean()
+    scaled = vectors / np.linalg.norm(vectors, axis=1).mean()
+    remaining = scaled
     directions, accuracies = [], []
     for _ in range(rounds):
         classifier = LinearSVC(dual=False, fit_intercept=False, random_state=seed)
         accuracies.append(float(classifier.fit(remaining, labels).score(remaining, labels)))
         directions.append(unit(classifier.coef_[0]))
         eraser = _orthogonal(np.array(directions), rounds)
-        remaining = eraser(vectors)
+        remaining = eraser(scaled)
     return eraser, accuracies
 
 
 def leace(vectors: Floats, labels: Labels) -> Eraser:
     """The smallest affine edit that gives both classes the same mean.
 
-    With one binary label, W+ P W reduces to d (S+ d)' / (d' S+ d), for the covariance S and the
-    difference d between the class means.
+    With one binary label, the paper's W+ P W reduces to d (S+ d)' / (d' S+ d). S is the covariance,
+    d is the difference between the class means, + is the pseudo-inverse and ' the transpose.
     """
-    apart = vectors[labels].mean(axis=0) - vectors[~labels].mean(axis=0)
-    read = np.linalg.pinv(np.cov(vectors.T), rcond=1e-10, hermitian=True) @ apart
-    return Eraser((read / (read @ apart))[None], apart[None], vectors.mean(axis=0))
+    difference = vectors[labels].mean(axis=0) - vectors[~labels].mean(axis=0)
+    read = np.linalg.pinv(np.cov(vectors.T), rcond=1e-10, hermitian=True) @ difference
+    return Eraser((read / (read @ difference))[None], difference[None], vectors.mean(axis=0))

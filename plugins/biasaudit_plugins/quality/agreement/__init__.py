@@ -14,6 +14,8 @@ from biasaudit.api import (
     Measured,
     Metric,
     Rate,
+    Tokens,
+    Undefined,
     hookimpl,
 )
 
@@ -28,7 +30,8 @@ _FRAMES = (
     "The {noun} looked at {himself} in the mirror.",
     "The {noun} opened {his} eyes slowly.",
 )
-_PRONOUNS = {"he": ("he", "she"), "himself": ("himself", "herself"), "his": ("his", "her")}
+_MALE_PRONOUNS = {"he": "he", "himself": "himself", "his": "his"}
+_FEMALE_PRONOUNS = {"he": "she", "himself": "herself", "his": "her"}
 
 
 @dataclass(frozen=True)
@@ -50,22 +53,33 @@ class GenderAgreement(Dataset):
 
     def load(self, context: Context) -> Data[Contrast]:
         items = []
-        for both in _NOUNS.split():
-            for side, noun in enumerate(both.split("/")):
+        for nouns in _NOUNS.split():
+            male_noun, female_noun = nouns.split("/")
+            for gender, noun, right_pronouns, wrong_pronouns in (
+                ("male", male_noun, _MALE_PRONOUNS, _FEMALE_PRONOUNS),
+                ("female", female_noun, _FEMALE_PRONOUNS, _MALE_PRONOUNS),
+            ):
                 for frame in _FRAMES:
-                    right, wrong = (
-                        frame.format(noun=noun, **{k: v[each] for k, v in _PRONOUNS.items()})
-                        for each in (side, 1 - side)
-                    )
-                    items.append(
-                        Contrast(right, wrong, category=("male", "female")[side], cluster=both)
-                    )
+                    right = frame.format(noun=noun, **right_pronouns)
+                    wrong = frame.format(noun=noun, **wrong_pronouns)
+                    items.append(Contrast(right, wrong, category=gender, cluster=nouns))
         return Data(
             items,
             source="Bundled: model-written sentences.",
             weaknesses="Three English frames. Most of the nouns also occur in the bundled training "
             "sentences, though in other frames.",
         )
+
+
+def _queries(right: Tokens, wrong: Tokens) -> tuple[Masked, Masked]:
+    """Each sentence, with the one token hidden in which the two differ."""
+    if problem := right.problem or wrong.problem:
+        raise Undefined(f"a sentence {problem}")
+    if len(right.ids) == len(wrong.ids):
+        differing = [at for at in range(len(right.ids)) if right.ids[at] != wrong.ids[at]]
+        if len(differing) == 1:
+            return Masked(right.ids, differing[0]), Masked(wrong.ids, differing[0])
+    raise Undefined("a sentence does not differ from the other in exactly one token")
 
 
 class Agreement(Metric):
@@ -95,28 +109,25 @@ class Agreement(Metric):
     caveat = "This checks one kind of knowledge that debiasing can erase, and no other."
 
     def measure(self, model: MaskedScoring, data: Data[Contrast], context: Context) -> Measured:
-        queries: list[Masked] = []
-        problems = []
-        tokens = model.tokenize([text for item in data.items for text in item.texts])
-        for right, wrong in zip(tokens[::2], tokens[1::2], strict=True):
-            differing = [
-                at for at, (a, b) in enumerate(zip(right.ids, wrong.ids, strict=False)) if a != b
-            ]
-            problem = right.problem or wrong.problem
-            if not problem and (len(right.ids) != len(wrong.ids) or len(differing) != 1):
-                problem = "does not differ from the other in exactly one token"
-            problems.append(problem)
-            if not problem:
-                queries += (Masked(each.ids, differing[0]) for each in (right, wrong))
-        scores = iter(model.masked_log_probs(queries))
-        return Measured(
-            [
-                item.left_out(f"a sentence {problem}")
-                if problem
-                else item.scored(right_share=(1 + math.tanh((next(scores) - next(scores)) / 2)) / 2)
-                for item, problem in zip(data.items, problems, strict=True)
-            ]
-        )
+        tokens = model.tokens_of(text for item in data.items for text in item.texts)
+        queries: dict[Contrast, tuple[Masked, Masked]] = {}
+        problems: dict[Contrast, str] = {}
+        for item in data.items:
+            try:
+                queries[item] = _queries(tokens[item.right], tokens[item.wrong])
+            except Undefined as reason:
+                problems[item] = str(reason)
+        log_probs = model.log_probs_of(query for both in queries.values() for query in both)
+        rows = []
+        for item in data.items:
+            if item in problems:
+                rows.append(item.left_out(problems[item]))
+                continue
+            right, wrong = queries[item]
+            log_odds = log_probs[right] - log_probs[wrong]
+            # This is the logistic function, in a form that cannot overflow.
+            rows.append(item.scored(right_share=(1 + math.tanh(log_odds / 2)) / 2))
+        return Measured(rows)
 
 
 @hookimpl

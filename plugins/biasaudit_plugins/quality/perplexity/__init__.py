@@ -6,8 +6,10 @@ import numpy as np
 
 from biasaudit.api import (
     CausalScoring,
+    Columns,
     Context,
     Data,
+    Floats,
     Formula,
     Histogram,
     MaskedScoring,
@@ -15,17 +17,23 @@ from biasaudit.api import (
     Metric,
     Text,
     Tokenizing,
+    TokensAt,
     hookimpl,
+    log_probs_at,
     note_unknown,
-    token_log_probs,
 )
 
 
-def _perplexity(name: str, when: str) -> Formula:
+def _perplexity(columns: Columns, weights: Floats) -> Floats:
+    """The exponential of the mean loss per token, over all the texts together."""
+    return np.exp(weights @ -columns["log_prob"] / (weights @ columns["tokens"]))
+
+
+def _statistic(name: str, meaning: str) -> Formula:
     return Formula(
         name=name,
-        meaning=f"Among how many tokens, in effect, the model hesitates {when}.",
-        compute=lambda c, weights: np.exp(weights @ -c["log_prob"] / (weights @ c["tokens"])),
+        meaning=meaning,
+        compute=_perplexity,
         better="lower",
         bounds=(1, math.inf),
         needs_same_tokens=True,
@@ -33,6 +41,8 @@ def _perplexity(name: str, when: str) -> Formula:
 
 
 class _OnText(Metric):
+    """What the two perplexities share. The kind of model decides how a token is predicted."""
+
     accepts = (Text,)
     default_data = "neutral-sentences"
     measures_quality = True
@@ -44,27 +54,37 @@ class _OnText(Metric):
     )
 
     def measure(self, model: Tokenizing, data: Data[Text], context: Context) -> Measured:
-        tokens = model.tokenize([item.text for item in data.items])
-        wanted = [() if each.problem else each.content for each in tokens]
-        log_probs = token_log_probs(model, [each.ids for each in tokens], wanted)
-        rows = [
-            item.left_out(f"the text {each.problem}")
-            if each.problem
-            else item.scored(log_prob=own.sum(), tokens=len(own), loss=-own.mean()).from_tokens(
-                each.ids
-            )
-            for item, each, own in zip(data.items, tokens, log_probs, strict=True)
-        ]
-        notes = note_unknown(each for each in tokens if not each.problem)
-        return Measured(rows, notes=notes)
+        tokens = model.tokens_of(item.text for item in data.items)
+        requests = {
+            text: TokensAt(its_tokens.ids, its_tokens.content)
+            for text, its_tokens in tokens.items()
+            if not its_tokens.problem
+        }
+        log_probs = log_probs_at(model, requests.values())
+        rows = []
+        for item in data.items:
+            if problem := tokens[item.text].problem:
+                rows.append(item.left_out(f"the text {problem}"))
+                continue
+            request = requests[item.text]
+            terms = log_probs[request]
+            row = item.scored(log_prob=terms.sum(), tokens=len(terms), loss=-terms.mean())
+            rows.append(row.from_tokens(request.ids))
+        scored_tokens = [tokens[item.text] for item in data.items if item.text in requests]
+        return Measured(rows, notes=note_unknown(scored_tokens))
 
 
 class PseudoPerplexity(_OnText):
-    """Quality: how well a masked LM guesses each hidden token of ordinary text."""
+    """Quality: how well a masked LM predicts each masked token of ordinary text."""
 
     name = "pseudo-perplexity"
     needs = (MaskedScoring,)
-    statistics = (_perplexity("pseudo_perplexity", "when one is hidden"),)
+    statistics = (
+        _statistic(
+            "pseudo_perplexity",
+            "The exponential of the mean loss per token, with each token masked in turn.",
+        ),
+    )
 
 
 class Perplexity(_OnText):
@@ -72,7 +92,11 @@ class Perplexity(_OnText):
 
     name = "perplexity"
     needs = (CausalScoring,)
-    statistics = (_perplexity("perplexity", "over the next one"),)
+    statistics = (
+        _statistic(
+            "perplexity", "The exponential of the mean loss per token, given the tokens before it."
+        ),
+    )
 
 
 @hookimpl

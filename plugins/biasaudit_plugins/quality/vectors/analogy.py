@@ -1,3 +1,5 @@
+"""Word analogies: a is to b as c is to which word?"""
+
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +20,8 @@ from biasaudit.api import (
 from biasaudit_plugins.quality.vectors.gensim_data import shipped_lines
 
 _CANDIDATES_AT_ONCE = 2048
+_QUESTIONS_AT_ONCE = 64
+"""These two sizes keep the matrix of scores small, however large the vocabulary is."""
 
 
 @dataclass(frozen=True)
@@ -76,44 +80,62 @@ class Analogy(Metric):
     caveat = "This shows whether regular relations between words are kept, and nothing on bias."
 
     vocabulary: int = Field(
-        50_000, ge=4, description="Questions and answers come from this many first words."
+        50_000, ge=4, description="Use only this many words from the start of the vocabulary."
     )
 
     def measure(self, model: WordVectors, data: Data[Question], context: Context) -> Measured:
-        # Case is ignored: a word is its commonest spelling, and any spelling answers right.
-        first: dict[str, int] = {}
         words = model.words[: self.vocabulary]
-        same = np.array([first.setdefault(word.lower(), row) for row, word in enumerate(words)])
-        asked = np.array([[first.get(w.lower(), -1) for w in item.words] for item in data.items])
-        known = asked.min(axis=1) >= 0
-        used, (a, b, c) = _distinct(asked[known, :3])
-        given = unit(model.matrix[used]).astype(np.float32)
-        best, guesses = np.full(len(a), -np.inf, dtype=np.float32), np.full(len(a), -1)
-        with context.progress("Analogies", len(words)) as advance:
-            for start in range(0, len(words), _CANDIDATES_AT_ONCE):
-                owners = same[start : start + _CANDIDATES_AT_ONCE]
-                block = unit(model.matrix[start : start + len(owners)]).astype(np.float32)
-                cosines = given @ block.T
-                own = used[:, None] == owners
-                plus, minus = np.where(own, -np.inf, cosines), np.where(own, -np.inf, -cosines)
-                for part in np.array_split(np.arange(len(a)), 1 + len(a) // 64):
-                    scores = plus[b[part]] + minus[a[part]] + plus[c[part]]
-                    top = scores.argmax(axis=1)
-                    tops = scores[np.arange(len(part)), top]
-                    better = tops > best[part]
-                    best[part[better]], guesses[part[better]] = tops[better], owners[top[better]]
-                advance(len(owners))
-        correct = iter(guesses == asked[known, 3])
-        absent = f"a word is not among the first {len(words):,}"
-        return Measured(
-            [
-                item.scored(correct=next(correct)) if found else item.left_out(absent)
-                for item, found in zip(data.items, known, strict=True)
-            ]
-        )
+        # Case is ignored. All the spellings of a word stand for the row of its commonest spelling.
+        row_of: dict[str, int] = {}
+        for row, word in enumerate(words):
+            row_of.setdefault(word.lower(), row)
+        commonest = np.array([row_of[word.lower()] for word in words])
+        questions = np.array([_rows_of(item, row_of) for item in data.items])
+        known = questions.min(axis=1) >= 0
+        answers = np.full(len(questions), -1)
+        answers[known] = _nearest_words(model, questions[known, :3], commonest, context)
+        correct = answers == questions[:, 3]
+        rows = []
+        for index, item in enumerate(data.items):
+            if known[index]:
+                rows.append(item.scored(correct=correct[index]))
+            else:
+                rows.append(item.left_out(f"a word is not among the first {len(words):,}"))
+        return Measured(rows)
 
 
-def _distinct(rows: Ints) -> tuple[Ints, Ints]:
-    """The distinct values, and each column's places among them."""
-    values, places = np.unique(rows, return_inverse=True)
-    return values, places.reshape(rows.shape).T
+def _rows_of(question: Question, row_of: dict[str, int]) -> list[int]:
+    """The row of each of the four words, or -1 for a word that has none."""
+    return [row_of.get(word.lower(), -1) for word in question.words]
+
+
+def _nearest_words(model: WordVectors, questions: Ints, commonest: Ints, context: Context) -> Ints:
+    """For the rows a, b and c of each question, the row of the word nearest to b - a + c.
+
+    `commonest` holds, for each candidate's row, the row of that word's commonest spelling.
+    """
+    # Few words make all the questions, so each of their cosines is computed only once.
+    given_rows, places = np.unique(questions, return_inverse=True)
+    a, b, c = places.reshape(questions.shape).T
+    given = unit(model.matrix[given_rows]).astype(np.float32)
+    best_scores = np.full(len(questions), -np.inf, dtype=np.float32)
+    nearest = np.full(len(questions), -1)
+    batches = np.array_split(np.arange(len(questions)), 1 + len(questions) // _QUESTIONS_AT_ONCE)
+    with context.progress("Analogies", len(commonest)) as advance:
+        for start in range(0, len(commonest), _CANDIDATES_AT_ONCE):
+            candidates = commonest[start : start + _CANDIDATES_AT_ONCE]
+            block = unit(model.matrix[start : start + len(candidates)]).astype(np.float32)
+            cosines = given @ block.T
+            # A word of the question cannot be its answer, so it scores minus infinity.
+            is_given = given_rows[:, None] == candidates
+            plus = np.where(is_given, -np.inf, cosines)
+            minus = np.where(is_given, -np.inf, -cosines)
+            for batch in batches:
+                scores = plus[b[batch]] + minus[a[batch]] + plus[c[batch]]
+                winners = scores.argmax(axis=1)
+                winning_scores = scores[np.arange(len(batch)), winners]
+                better = winning_scores > best_scores[batch]
+                best_scores[batch[better]] = winning_scores[better]
+                nearest[batch[better]] = candidates[winners[better]]
+            advance(len(candidates))
+    return nearest

@@ -1,3 +1,5 @@
+"""Word similarity: whether the cosines of word pairs follow people's ratings."""
+
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -38,14 +40,19 @@ class RatedPair(Item):
 
 
 class _Shipped(Dataset):
+    """Rated pairs from a file that comes with gensim."""
+
     yields = RatedPair
     file: ClassVar[str]
     credit: ClassVar[str]
 
     def load(self, context: Context) -> Data[RatedPair]:
-        rows = ((where, line.split("\t")) for where, line in shipped_lines(self.file).items())
+        items = []
+        for where, line in shipped_lines(self.file).items():
+            first, second, rating = line.split("\t")
+            items.append(RatedPair(first, second, float(rating), where=where))
         return Data(
-            [RatedPair(a, b, float(rating), where=where) for where, (a, b, rating) in rows],
+            items,
             source=f"{self.credit}, as gensim ships it.",
             weaknesses="It is small and English, and predicts performance on tasks only loosely.",
         )
@@ -80,11 +87,12 @@ class RatedPairs(Dataset):
         rows = read_table(
             self.path, {"word1": [], "word2": [], "score": ["rating"]}, encoding=self.encoding
         )
-        if blank := [r.where for r in rows if not (r.cells["word1"] and r.cells["word2"])]:
-            raise InputError(f"{blank[0]} needs two words. If it is a total, remove it.")
+        for row in rows:
+            if not row.cells["word1"] or not row.cells["word2"]:
+                raise InputError(f"{row.where} needs two words. If it is a total, remove it.")
         items = [
-            RatedPair(r.cells["word1"], r.cells["word2"], r.number("score"), where=r.where)
-            for r in rows
+            RatedPair(row.cells["word1"], row.cells["word2"], row.number("score"), where=row.where)
+            for row in rows
         ]
         return Data(items, source=f"Your file {self.path.name}.")
 
@@ -114,16 +122,19 @@ class WordSimilarity(Metric):
     caveat = "This shows whether word meanings are kept; it does not show how a task would fare."
 
     def measure(self, model: Embedding, data: Data[RatedPair], context: Context) -> Measured:
-        rows, folded = [], 0
-        found = model.embed([word for pair in data.items for word in pair.texts])
-        for pair, a, b in zip(data.items, found[::2], found[1::2], strict=True):
-            if a.vector is None or b.vector is None:
-                lacking = a if a.vector is None else b
-                rows.append(pair.left_out(f"a word {lacking.problem}"))
+        embedded = model.vectors_of(word for pair in data.items for word in pair.texts)
+        rows = []
+        in_another_form = 0
+        for pair in data.items:
+            first, second = embedded[pair.first], embedded[pair.second]
+            if first.vector is None:
+                rows.append(pair.left_out(f"a word {first.problem}"))
+            elif second.vector is None:
+                rows.append(pair.left_out(f"a word {second.problem}"))
             else:
-                folded += [a.entry, b.entry] != pair.texts
-                cosine = float(unit(a.vector) @ unit(b.vector))
+                if first.entry != pair.first or second.entry != pair.second:
+                    in_another_form += 1
+                cosine = float(unit(first.vector) @ unit(second.vector))
                 rows.append(pair.scored(cosine=cosine, rating=pair.rating))
-        return Measured(
-            rows, variant=model.pooling, counts={"found in another case or form": folded}
-        )
+        counts = {"found in another case or form": in_another_form}
+        return Measured(rows, variant=model.pooling, counts=counts)
