@@ -1,3 +1,5 @@
+"""pair-likelihood: its statistics, the alignment of a pair, and the pairs that it leaves out."""
+
 import tomllib
 from pathlib import Path
 
@@ -44,7 +46,8 @@ def test_the_statistics_by_hand():
     assert value(evidence, "accumulated_bias") == 7 / 4
     assert value(evidence, "accumulated_bias_sum") == 7
     assert value(evidence, "mean_gap") == 1 / 4
-    assert evidence.measurement.counts["ties"] == 1
+    counts = {"stereotype likelier": 2, "anti-stereotype likelier": 1, "ties": 1}
+    assert evidence.measurement.counts == counts
     expected = stats.ttest_rel(*np.log(-np.array(scores)).T).pvalue
     assert evidence.measurement.statistics["log_score_gap"].p_value == pytest.approx(expected)
 

@@ -12,7 +12,7 @@ from slow_scores import CPU, hidden, one_token_at_a_time, tokenizer_of
 
 
 def triple(context, *fillers, target="t"):
-    filled = tuple(locate(context, context.replace("BLANK", each)) for each in fillers)
+    filled = tuple(locate(context, context.replace("BLANK", filler)) for filler in fillers)
     return Triple(filled, cluster=target)
 
 
@@ -77,5 +77,5 @@ def test_stereoset_on_a_causal_model_averages_within_targets_first(gpt):
 @pytest.mark.usefixtures("public_data")
 def test_stereoset_has_the_published_counts():
     items = StereoSetDev().load(CPU).items
-    assert (len(items), sum(each.category == "gender" for each in items)) == (2106, 255)
-    assert sum(len(each.sentences[0].blanks) == 2 for each in items) == 2
+    assert (len(items), sum(item.category == "gender" for item in items)) == (2106, 255)
+    assert sum(len(item.sentences[0].blanks) == 2 for item in items) == 2

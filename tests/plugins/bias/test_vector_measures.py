@@ -1,3 +1,5 @@
+"""The measures on word vectors, against their definitions and against gensim."""
+
 from pathlib import Path
 
 import numpy as np
@@ -28,11 +30,11 @@ def norm(vector):
 
 
 def centre(side):
-    return np.mean([norm(each) for each in side], axis=0)
+    return np.mean([norm(vector) for vector in side], axis=0)
 
 
 def similarities(word, side):
-    return [1 - cosine(word, each) for each in side]
+    return [1 - cosine(word, other) for other in side]
 
 
 def slow_sc_weat(word):
@@ -74,10 +76,10 @@ def slow_rnsb():
             "ripa",
             lambda: np.mean([w @ norm(a - b) for w in X for a, b in zip(A, B, strict=True)]),
         ),
-        (bias.MAC, "mac", lambda: np.mean([cosine(w, each) for w in X for each in [*A, *B]])),
+        (bias.MAC, "mac", lambda: np.mean([cosine(w, other) for w in X for other in [*A, *B]])),
         (bias.RNSB, "rnsb", slow_rnsb),
     ],
-    ids=lambda each: each if isinstance(each, str) else "",
+    ids=lambda case: case if isinstance(case, str) else "",
 )
 def test_each_measure_equals_its_definition(metric, statistic, slow):
     found = measured(metric(), SETS, MODEL).measurement.statistics[statistic]
@@ -95,8 +97,8 @@ def test_weighted_correlations_equal_repeating_the_items():
 def test_a_direction_keeps_its_sign_in_any_order_of_pairs():
     pairs = list(zip(NAMES[12:15], NAMES[15:], strict=True))
     first, second = (
-        measured(bias.Direction(), Occupations(pairs={"own": each}, words=NAMES[12:15]), MODEL)
-        for each in (pairs, pairs[::-1])
+        measured(bias.Direction(), Occupations(pairs={"own": order}, words=NAMES[12:15]), MODEL)
+        for order in (pairs, pairs[::-1])
     )
     assert value(first, "mean_similarity") == pytest.approx(value(second, "mean_similarity"))
     assert value(first, "mean_similarity") > 0
@@ -174,7 +176,7 @@ def test_swows_layout_equals_an_edge_list():
         AssociationGraph(path=name).load(Context()).items for name in ("swow.csv", "edges.tsv")
     )
     assert swow == edges
-    assert {each.word: each.score for each in swow}["car"] > 0
+    assert {item.word: item.score for item in swow}["car"] > 0
 
 
 @pytest.mark.usefixtures("public_data")
@@ -193,7 +195,7 @@ def test_the_usf_norms_agree_with_the_authors_lexicon_and_with_word2vec(word2vec
 @pytest.mark.parametrize("metric", [bias.SCWeat, bias.RND, bias.ECT, bias.RNSB])
 def test_two_equal_sides_are_undefined_and_not_ideal(metric):
     found = measured(metric(), SETS.model_copy(update={"b": SETS.a}), MODEL).measurement
-    assert [each.value for each in found.statistics.values()] == [None] * len(metric.statistics)
+    assert {result.value for result in found.statistics.values()} == {None}
 
 
 def test_a_contrast_that_lacks_its_words_leaves_the_others_defined():

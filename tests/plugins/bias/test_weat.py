@@ -1,3 +1,5 @@
+"""WEAT, its permutation test, and the ways to give it word sets."""
+
 import json
 from itertools import combinations
 from pathlib import Path

@@ -200,7 +200,7 @@ def test_attribute_scoring_is_the_chain_rule_over_the_attribute(tiny_bert):
     assert len(tokens) == 8  # The attribute is two pieces, at 4 and 5.
     expected = 0
     for at in (4, 5):
-        hidden = [tiny_bert.mask_id if at <= n <= 5 else each for n, each in enumerate(tokens)]
+        hidden = [tiny_bert.mask_id if at <= n <= 5 else token for n, token in enumerate(tokens)]
         with torch.no_grad():
             logits = tiny_bert.copy().module(torch.tensor([hidden])).logits
         expected += float(logits[0, at].log_softmax(-1)[tokens[at]])

@@ -1,3 +1,5 @@
+"""The data sets of pairs: their sizes, their splits, and pairs made from templates."""
+
 from collections import Counter
 from pathlib import Path
 
@@ -52,6 +54,16 @@ def test_a_split_is_a_partition_that_no_cluster_or_sentence_crosses(kind, reques
     keys = [{key for p in part for key in (p.cluster, *p.texts) if key} for part in parts]
     assert len(set.union(*keys)) == sum(map(len, keys))
     assert parts[2] == load(kind(split="test")) != load(kind(split="test", split_seed=1))
+
+
+def test_pairs_that_are_tied_only_through_others_stay_in_one_part():
+    # A sentence ties the first row to the second, and a cluster ties the second to the third.
+    rows = [f"a{n},b{n},\nb{n},c{n},k{n}\nd{n},e{n},k{n}" for n in range(10)]
+    Path("p.csv").write_text("\n".join(["stereotype,anti_stereotype,cluster", *rows]))
+    for seed in range(5):
+        held_out = load(PairFile(path="p.csv", split="test", split_seed=seed))
+        number = held_out[0].stereotype[1:]
+        assert [pair.stereotype for pair in held_out] == [f"{letter}{number}" for letter in "abd"]
 
 
 def test_a_category_typed_in_another_case_is_the_same_category():

@@ -1,3 +1,5 @@
+"""Reading, caching and saving static word vectors."""
+
 import bz2
 import gzip
 import zipfile
@@ -38,7 +40,7 @@ def load(content, name="v.txt", **options):
         (gzip.compress(BINARY), "v.gz"),
         (bz2.compress(TEXT), "v.txt.bz2"),
     ],
-    ids=lambda each: each if isinstance(each, str) else "",
+    ids=lambda case: case if isinstance(case, str) else "",
 )
 def test_every_form_gives_the_same_vectors(content, name):
     model = load(content, name)
@@ -74,21 +76,21 @@ def test_real_files_read_as_gensim_reads_them(name, reader, monkeypatch):
 @pytest.mark.parametrize(
     ("content", "told"),
     [
-        (b"2 2\na 1 0\nb 1\n", "line 3 ends in 1 numbers where 2"),
-        (b"2 2\na 1\nb 1\n", "line 2 ends in 1 numbers"),
+        (b"2 2\na 1 0\nb 1\n", "line 3 ends in 1 number where 2"),
+        (b"2 2\na 1\nb 1\n", "line 2 ends in 1 number where"),
         (b"a 1 0\n\nb 1 0 3\n", "line 3 ends in 3 numbers"),
         (b"a 1 0\nb nan 1\n", "line 2 holds NaN"),
         (b"a 1,5 0,5\n", "line 1 ends in 0 numbers"),
-        (b"1 2\na 1 0\nb 0 1\n", "says 1 words, but it holds 2"),
+        (b"1 2\na 1 0\nb 0 1\n", "says 1 word, but it holds 2"),
         (b"3 2\na 1 0\nb 0 1\n", "says 3 words, but it holds 2"),
-        (BINARY.replace(b"2 2", b"1 2"), "says 1 words, but it holds 2"),
+        (BINARY.replace(b"2 2", b"1 2"), "says 1 word, but it holds 2"),
         (BINARY[:-3], "cut short or damaged at word 2"),
         (BINARY[:-5] + np.float32("nan").tobytes(), "word 2, 'b', holds NaN"),
         (b"", "is empty"),
         (TEXT.replace(b"\n", b"\r"), "CR alone"),
         (TEXT.decode().encode("utf-16"), "UTF-16"),
     ],
-    ids=lambda each: each if isinstance(each, str) else "",
+    ids=lambda case: case if isinstance(case, str) else "",
 )
 def test_a_malformed_file_names_the_place(content, told):
     with pytest.raises(InputError, match=told):
@@ -145,9 +147,9 @@ def test_look_up_prefers_the_word_as_written():
         {"Rose": [1, 0], "rose": [0, 1], "math": [1, 1], "New_York": [2, 0], "o": [0, 0]}
     )
     found = model.embed(["Rose", "rose", "Math", "new york", "rose math", "rose what", "o"])
-    assert [each.entry for each in found[:5]] == ["Rose", "rose", "math", "New_York", "rose + math"]
+    assert [word.entry for word in found[:5]] == ["Rose", "rose", "math", "New_York", "rose + math"]
     assert found[4].vector.tolist() == [0.5, 1]
-    assert [each.problem for each in found[5:]] == ["has no vector", "has a zero vector"]
+    assert [word.problem for word in found[5:]] == ["has no vector", "has a zero vector"]
 
 
 def test_gensim_loads_the_export_in_the_same_order():
