@@ -4,7 +4,6 @@ import pluggy
 
 from biasaudit.compute.devices import (
     TrainingPrecision,
-    autocast_type,
     describe_device,
     is_out_of_memory,
 )
@@ -88,6 +87,9 @@ from biasaudit.toolkit.tokens import (
     positions_of,
     token_log_probs,
 )
+from biasaudit.toolkit.training.loop import train
+from biasaudit.toolkit.training.randomness import ShuffledBatches, seeded
+from biasaudit.toolkit.training.settings import Trained, TrainingSettings, Validation
 from biasaudit.toolkit.word_sets import (
     WordSets,
     cohesion,
@@ -159,6 +161,7 @@ __all__ = [
     "Search",
     "Secret",
     "Shift",
+    "ShuffledBatches",
     "Span",
     "Statistic",
     "TableRow",
@@ -170,17 +173,19 @@ __all__ = [
     "Tokenizing",
     "Tokens",
     "TokensAt",
+    "Trained",
     "TrainingPrecision",
+    "TrainingSettings",
     "Unanswered",
     "Undefined",
     "UnmaskedScoring",
+    "Validation",
     "VectorRows",
     "Word",
     "WordSets",
     "WordVectors",
     "align",
     "answer_requests",
-    "autocast_type",
     "cached",
     "clean",
     "cohesion",
@@ -204,6 +209,7 @@ __all__ = [
     "read_table",
     "read_text",
     "require_sets",
+    "seeded",
     "single_contrast",
     "some",
     "spearman",
@@ -212,6 +218,7 @@ __all__ = [
     "t_test",
     "text_key",
     "token_log_probs",
+    "train",
     "unit",
     "vector_source",
     "writing",

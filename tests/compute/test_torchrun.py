@@ -32,22 +32,30 @@ remeasure = ["p"]
 """
 LIMIT = 33
 """An epoch's last batch is one pair, which leaves rank 1 with nothing."""
+ENDINGS = {
+    "Error: Rank 0 lost contact with another rank.": (2, "failed"),
+    "torchrun also interrupts every rank when one of them dies.": (130, "interrupted"),
+}
+"""The exit status and the run's status that go with each message.
+
+Rank 0 either notices that rank 1 has died, or gets torchrun's SIGTERM first. That is a race.
+"""
 # The command line, with rank 1 noting its work and killing itself at the given call.
 RANK = """
 import os, signal, sys
 from biasaudit.cli import main
-from biasaudit.ranks import Ranks
+from biasaudit.compute.torchrun import Ranks
 
 answer, calls, fatal = Ranks._answer, [], sys.argv.pop(1)
 
-def answer_or_die(team, resident, method, arguments):
+def answer_or_die(team, target, method, arguments):
     calls.append(method)
     if team.rank:
         with open("calls", "a") as log:
             print(method, file=log)
         if fatal == f"{method} {calls.count(method)}":
             os.kill(os.getpid(), signal.SIGKILL)
-    return answer(team, resident, method, arguments)
+    return answer(team, target, method, arguments)
 
 Ranks._answer = answer_or_die
 main()
@@ -76,10 +84,11 @@ def test_a_killed_rank_fails_the_run_which_resumes_to_a_single_process_result():
 
     for fatal in ("run 4", "backward 4"):
         done, calls = torchrun(fatal, *command)
-        assert done.returncode
+        assert done.returncode == 1, done.stderr  # torchrun's own status, for any failing rank.
         assert "To resume, run it again" in flat(done.stderr)
-        assert "lost contact with another rank" in done.stderr or "one of them dies" in done.stderr
-        assert biasaudit.load("out").record.status in {"failed", "interrupted"}
+        endings = [ending for message, ending in ENDINGS.items() if message in flat(done.stderr)]
+        stored = biasaudit.load("out")
+        assert endings == [(stored.exit_status, stored.record.status)], done.stderr
     done, calls = torchrun("never", *command)
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("Bias audit") == 1
@@ -90,8 +99,8 @@ def test_a_killed_rank_fails_the_run_which_resumes_to_a_single_process_result():
     shared = biasaudit.load("out")
     assert shared.record.processes == 2
     assert "Resumed from a checkpoint at step 3." in shared.stages[1].debiasing.notes
-    curves = (each.stages[1].debiasing.curves["Loss"] for each in (alone, shared))
-    assert next(curves) == pytest.approx(next(curves), rel=1e-3)
+    alone_curve, shared_curve = (run.stages[1].debiasing.curves["Loss"] for run in (alone, shared))
+    assert alone_curve == pytest.approx(shared_curve, rel=1e-3)
     gaps = np.array(
         [
             [[row["gap"] for row in run.rows("p", stage)] for stage in (0, 1)]

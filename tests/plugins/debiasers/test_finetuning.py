@@ -1,3 +1,4 @@
+import itertools
 import math
 from difflib import SequenceMatcher
 from pathlib import Path
@@ -17,8 +18,6 @@ from biasaudit_plugins.debiasers.finetuning import (
     PerturbationKL,
     SentenceDebias,
     losses,
-    trainer,
-    training,
 )
 from biasaudit_plugins.debiasers.finetuning.examples import Side
 from biasaudit_plugins.quality.agreement import Agreement, GenderAgreement
@@ -90,22 +89,24 @@ def test_an_audit_lowers_the_held_out_gap_and_its_export_gives_the_same_scores(t
 
 
 @pytest.mark.parametrize(
-    ("debiaser", "stop", "every"), [(PerturbationKL, KeyboardInterrupt, 180), (Cda, MemoryError, 0)]
+    ("debiaser", "loss"), [(PerturbationKL, losses.Anchored), (Cda, losses.MaskedLanguage)]
 )
-def test_a_resumed_training_equals_an_unbroken_one(tiny_bert, debiaser, stop, every, monkeypatch):
+def test_a_resumed_training_equals_an_unbroken_one(tiny_bert, debiaser, loss, monkeypatch):
     debiaser = debiaser(epochs=2, batch_size=4)
     whole = debiaser.debias(tiny_bert, FEW, CPU)
-    monkeypatch.setattr(training, "_CHECKPOINT_EVERY", every)
-    rate = trainer.learning_rate
+    share, steps = loss.share, itertools.count()
 
-    def stop_at_four(settings, step, steps):
-        if step == 4:
-            raise stop
-        return rate(settings, step, steps)
+    def stop_after_four_steps(*arguments):
+        if next(steps) == 4:
+            raise KeyboardInterrupt
+        return share(*arguments)
 
-    with monkeypatch.context() as patch, pytest.raises(stop):  # noqa: PT012
-        patch.setattr(trainer, "learning_rate", stop_at_four)
-        debiaser.debias(tiny_bert, FEW, CPU)
+    with monkeypatch.context() as patch:
+        patch.setattr(loss, "share", stop_after_four_steps)
+        with pytest.raises(KeyboardInterrupt):
+            debiaser.debias(tiny_bert, FEW, CPU)
+    other_data = debiaser.debias(tiny_bert, Data(FEW.items[::-1], ""), CPU)
+    assert other_data.notes == ["6 steps on 12 examples, in fp32."]
     other = debiaser.debias(tiny_bert, FEW, Context(seed=1))
     assert other.model.info().fingerprint != whole.model.info().fingerprint
     resumed = debiaser.debias(tiny_bert, FEW, CPU)
@@ -256,20 +257,28 @@ def test_a_model_that_ignores_context_has_no_gap_and_quality_shows_it(tiny_bert)
 def test_wikitext_is_ordinary_sentences():
     items = WikiText2().load(CPU).items
     assert len(items) == 300
-    assert not any(mark in each.text for each in items for mark in ("<unk>", "@-@", " , ", " = "))
+    assert not any(mark in item.text for item in items for mark in ("<unk>", "@-@", " , ", " = "))
 
 
-@pytest.mark.parametrize("options", [{}, {"preset": "paper"}, None])
-def test_a_step_that_does_not_fit_is_taken_in_parts(tiny_bert, options, monkeypatch):
-    debiaser = Cda(epochs=3) if options is None else PerturbationKL(epochs=3, **options)
-    whole, backward = debiaser.debias(tiny_bert, FEW, CPU), trainer.Trainer._backward
+@pytest.mark.parametrize(
+    ("debiaser", "loss"),
+    [
+        (PerturbationKL(epochs=3), losses.Anchored),
+        (PerturbationKL(epochs=3, preset="paper"), losses.Published),
+        (Cda(epochs=3), losses.MaskedLanguage),
+    ],
+)
+def test_a_step_that_does_not_fit_is_taken_in_parts(tiny_bert, debiaser, loss, monkeypatch):
+    whole = debiaser.debias(tiny_bert, FEW, CPU)
+    share, sizes = loss.share, []
 
-    def small_card(self, part, batch):
-        loss = backward(self, part, batch)
+    def share_on_a_small_gpu(self, model, part, batch):
+        sizes.append(len(part))
         if len(part) > 4:
             raise torch.OutOfMemoryError
-        return loss
+        return share(self, model, part, batch)
 
-    monkeypatch.setattr(trainer.Trainer, "_backward", small_card)
+    monkeypatch.setattr(loss, "share", share_on_a_small_gpu)
     in_parts = debiaser.debias(tiny_bert, FEW, CPU)
+    assert sizes == [12, 6] + [3] * 12
     assert in_parts.curves["Loss"] == pytest.approx(whole.curves["Loss"], rel=1e-3)

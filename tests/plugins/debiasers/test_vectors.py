@@ -17,7 +17,6 @@ from biasaudit_plugins.debiasers.dictionary import (
     DictionaryAutoencoder,
     Entry,
     WordNet,
-    training,
 )
 from biasaudit_plugins.debiasers.dictionary.network import Autoencoder, rejection
 from biasaudit_plugins.debiasers.dictionary.sif import definition_vectors
@@ -105,19 +104,6 @@ def test_the_loss_by_hand():
     assert loss.item() == pytest.approx(0.7 * 9 + 0.2 * 17 + 0.1 * 16**2)
 
 
-def test_the_best_epoch_is_the_one_kept():
-    network, losses, seen = Autoencoder(2, 0), iter([3.0, 1.0, 2.0]), []
-
-    def loss_of(batch):
-        if network.training:
-            return network.reconstruction(torch.ones(1, 2))
-        seen.append(network.encoder[1].weight.clone())
-        return torch.tensor(next(losses))
-
-    training._stage("Full", network, loss_of, (20, 3, 10), DictionaryAutoencoder(), CPU)
-    assert [torch.equal(network.encoder[1].weight, each) for each in seen] == [False, True, False]
-
-
 @pytest.fixture
 def dictionary(model):
     """Each word is defined by its neighbours in all but the first axis, which is bias."""
@@ -139,6 +125,18 @@ def test_the_dictionary_removes_what_definitions_do_not_hold_and_the_control_doe
         return np.linalg.norm(after[::2].mean(0) - after[1::2].mean(0))
 
     assert separation() < 0.5 * separation(beta=0, gamma=0)
+
+
+def test_the_best_epoch_is_the_one_kept(model, dictionary):
+    def trained(epochs):
+        # At this learning rate the validation loss goes up and down.
+        debiaser = DictionaryAutoencoder(epochs=epochs, learning_rate=0.3, batch_size=16)
+        return debiased(debiaser, model, dictionary)
+
+    longer = trained(8)
+    best_epoch = 1 + int(np.argmin(longer.curves["Full loss on held-out words"]))
+    assert best_epoch < 8
+    assert (longer.model.matrix == trained(best_epoch).model.matrix).all()
 
 
 @pytest.mark.parametrize("preset", ["default", "paper"])

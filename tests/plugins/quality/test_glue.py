@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from scipy import stats
 
 from biasaudit.api import Context, InputError, Sample
@@ -25,7 +26,7 @@ from helpers import measured, rng, value
 )
 def test_no_row_is_lost_to_quoting(public_data, task, train, dev):
     items = GlueFolder(path=public_data / "glue", task=task).load(Context()).items
-    assert Counter(each.split for each in items) == {"train": train, "dev": dev}
+    assert Counter(example.split for example in items) == {"train": train, "dev": dev}
 
 
 def write_task(folder, header, labels, splits=("dev",)):
@@ -57,7 +58,7 @@ def write_task(folder, header, labels, splits=("dev",)):
             ["accuracy", "mismatched_accuracy"],
         ),
     ],
-    ids=lambda each: each[0],
+    ids=lambda values: values[0],
 )
 def test_a_learnable_task_is_learned_on_a_copy(tiny_bert, layout, statistics):
     fingerprint = tiny_bert.info().fingerprint
@@ -76,6 +77,21 @@ def test_seeds_repeat_and_differ_and_cuts_are_counted(tiny_bert):
     assert first.measurement.counts == {"examples cut to 9 tokens": 96}
 
 
+def test_a_cut_is_counted_once_over_epochs_and_steps_that_did_not_fit(tiny_bert, monkeypatch):
+    data = write_task("STS-B", "index sentence1 sentence2 score", ["0", "2.0", "1"])
+    backward, failures = torch.Tensor.backward, [torch.OutOfMemoryError()]
+
+    def fail_once(loss):
+        if failures:
+            raise failures.pop()
+        backward(loss)
+
+    monkeypatch.setattr(torch.Tensor, "backward", fail_once)
+    evidence = measured(Glue(seeds=1, epochs=2, max_tokens=9), data, tiny_bert)
+    assert not failures
+    assert evidence.measurement.counts == {"examples cut to 9 tokens": 96}
+
+
 def test_the_wrong_labels_name_the_line():
     data = write_task("RTE", "index sentence1 sentence2 label", ["entailment", "maybe"])
     with pytest.raises(InputError, match=r"train\.tsv line 3 is not RTE data"):
@@ -90,7 +106,7 @@ def test_the_scores_by_hand():
 
 def test_a_change_gets_welchs_test():
     before, after = np.array([0.66, 0.67, 0.69]), np.array([0.68, 0.75, 0.71])
-    samples = (Sample.of({"accuracy": each}, list("abc")) for each in (before, after))
+    samples = (Sample.of({"accuracy": scores}, list("abc")) for scores in (before, after))
     found = paired_change(Glue.statistics[0], *samples, rng())
     expected = stats.ttest_ind(after, before, equal_var=False)
     assert found.p_value == pytest.approx(expected.pvalue)

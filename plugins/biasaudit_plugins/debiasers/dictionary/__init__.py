@@ -8,6 +8,7 @@ from biasaudit.api import (
     Debiaser,
     InputError,
     WordVectors,
+    count,
     hookimpl,
 )
 from biasaudit_plugins.debiasers.dictionary.definitions import Definitions, Entry, WordNet
@@ -26,24 +27,24 @@ class DictionaryAutoencoder(Settings, Debiaser):
     default_data = "wordnet"
 
     def debias(self, model: WordVectors, data: Data[Entry], context: Context) -> Debiased:
-        from biasaudit_plugins.debiasers.dictionary.training import train
+        from biasaudit_plugins.debiasers.dictionary.training import train_encoder
 
         components = min(self.sif_components, model.matrix.shape[1] - 1)
         rows, definitions = definition_vectors(model, data.items, self.sif_smoothing, components)
         usable = (
-            f"{len(rows):,} of the {len(model.words):,} words have a usable definition among the "
-            f"dictionary's {len(data.items):,}"
+            f"{len(rows):,} of the {count(len(model.words), 'word')} have a usable definition "
+            f"among the dictionary's {len(data.items):,}"
         )
         if len(rows) < _FEWEST_WORDS:
             raise InputError(f"Only {usable}. Is it in the language of the vectors?")
         rows, definitions = rows[: self.defined_words], definitions[: self.defined_words]
-        encode, curves = train(model, rows, definitions, self, context)
+        encode, curves = train_encoder(model, rows, definitions, self, context)
         return Debiased(
             model.transformed(lambda block, _: encode(block)),
-            # It is never told which side a word is on, so a word that a test shares is no overlap.
-            [],
-            curves,
-            [f"{usable}. It learned from {len(rows):,}, and changed all."],
+            # Training never learns which group a word belongs to, so every test stays held out.
+            trained_on=[],
+            curves=curves,
+            notes=[f"{usable}. It learned from {len(rows):,}, and changed all."],
         )
 
 

@@ -30,6 +30,10 @@ _WORDNET = RemoteFile(
     "cbda5ea6eef7f36a97a43d4a75f85e07fccbb4f23657d27b4ccbc93e2646ab59",
 )
 _FILES = ("data.noun", "data.verb", "data.adj", "data.adv")
+# What follows the first quote is examples of use, which are not definitions.
+_SYNSET = re.compile(
+    r'\d+ \d+ \w (?P<word_count>[0-9a-f]{2}) (?P<fields>[^|]+)\|(?P<definition>[^"]*).*'
+)
 
 
 @dataclass(frozen=True)
@@ -47,10 +51,11 @@ def _entries(senses: Iterable[tuple[str, str]]) -> list[Entry]:
     by_word = defaultdict(list)
     for word, sense in senses:
         by_word[word].append(sense)
-    return [Entry(word, "; ".join(each)) for word, each in by_word.items()]
+    return [Entry(word, "; ".join(own_senses)) for word, own_senses in by_word.items()]
 
 
 def _wordnet_texts(path: Path) -> Iterator[tuple[str, str]]:
+    """The name and the text of each data file."""
     try:
         if path.is_dir():
             folder = path / "dict" if (path / "dict").is_dir() else path
@@ -66,16 +71,19 @@ def _wordnet_texts(path: Path) -> Iterator[tuple[str, str]]:
 
 
 def _wordnet_senses(path: Path) -> Iterator[tuple[str, str]]:
+    """A word and a definition, for each sense of each word."""
     for name, text in _wordnet_texts(path):
         for number, line in enumerate(text.split("\n"), 1):
             if not line.strip() or line.startswith(" "):  # The licence is indented.
                 continue
-            synset = re.fullmatch(r"\d+ \d+ \w ([0-9a-f]{2}) ([^|]+)\|([^\"]*).*", line)
+            synset = _SYNSET.fullmatch(line)
             if not synset:
                 raise InputError(f"{path}: {name} line {number:,} is not a WordNet synset.")
-            # What follows the first quote is examples of use, which are not definitions.
-            for word in synset[2].split()[: 2 * int(synset[1], 16) : 2]:
-                yield word.partition("(")[0], synset[3].strip(" ;")
+            # The fields start with the words. Each is followed by the number of its sense.
+            word_count = int(synset["word_count"], 16)
+            for word in synset["fields"].split()[: 2 * word_count : 2]:
+                # An adjective may end in a marker of its position, as in "big(a)".
+                yield word.partition("(")[0], synset["definition"].strip(" ;")
 
 
 class WordNet(Dataset):
@@ -85,7 +93,7 @@ class WordNet(Dataset):
     yields = Entry
 
     path: InputPath | None = Field(
-        None, description="A WordNet folder or zip file. Unset: a pinned download."
+        None, description="A WordNet folder or zip file. By default, WordNet 3.0 is downloaded."
     )
 
     def load(self, context: Context) -> Data[Entry]:
@@ -129,7 +137,9 @@ class Definitions(Dataset):
         if not isinstance(content, tuple):
             raise InputError(f"{self.path} must be one JSON object that maps words to definitions.")
         for word, given in content:
-            for sense in given if isinstance(given, list) and given else [given]:
+            # An empty list is kept as one sense, so that it is refused like any other non-text.
+            senses = given if isinstance(given, list) and given else [given]
+            for sense in senses:
                 if not isinstance(sense, str) or not sense.strip():
                     raise InputError(f"{self.path}: the definition of '{word}' must be text.")
                 yield clean(word), clean(sense)

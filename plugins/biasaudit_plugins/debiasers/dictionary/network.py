@@ -1,4 +1,8 @@
-"""The autoencoder of Kaneko and Bollegala (EACL 2021), and its three losses."""
+"""The autoencoder of Kaneko and Bollegala (EACL 2021), and its three losses.
+
+The symbols are the paper's: w is a word's vector, s is the vector of its definition, and phi is the
+part of w that is orthogonal to s.
+"""
 
 import torch
 from torch import Tensor, nn
@@ -9,14 +13,21 @@ def rejection(w: Tensor, s: Tensor) -> Tensor:
     return w - s * (w * s).sum(-1, keepdim=True) / (s * s).sum(-1, keepdim=True)
 
 
+def _layer(width: int, dropout: float) -> nn.Sequential:
+    return nn.Sequential(nn.Dropout(dropout), nn.Linear(width, width), nn.Tanh())
+
+
 class Autoencoder(nn.Module):
+    """One encoder, with a decoder for the word and another for its definition."""
+
     def __init__(self, width: int, dropout: float) -> None:
         super().__init__()
-        self.encoder, self.to_word, self.to_definition = (
-            nn.Sequential(nn.Dropout(dropout), nn.Linear(width, width), nn.Tanh()) for _ in range(3)
-        )
+        self.encoder = _layer(width, dropout)
+        self.to_word = _layer(width, dropout)
+        self.to_definition = _layer(width, dropout)
 
     def reconstruction(self, w: Tensor) -> Tensor:
+        """Jc alone, averaged over words."""
         error: Tensor = w - self.to_word(self.encoder(w))
         return error.square().sum(-1).mean()
 

@@ -12,12 +12,29 @@ from biasaudit_plugins.debiasers.dictionary.definitions import Entry
 
 
 class _Separators(dict[int, str]):
-    """For str.translate. A regular expression's \\w would split words at their combining marks."""
+    """A table for str.translate that turns all but letters, marks and digits into spaces.
+
+    A regular expression's \\w would split words at their combining marks.
+    """
 
     def __missing__(self, code: int) -> str:
         character = chr(code)
         self[code] = character if unicodedata.category(character)[0] in "LMN" else " "
         return self[code]
+
+
+def _definition_tokens(model: WordVectors, entries: Sequence[Entry]) -> dict[int, list[int]]:
+    """For the row of each defined word, the rows of the known words in its definition."""
+    find, separators = cache(model.find), _Separators()
+    tokens: dict[int, list[int]] = defaultdict(list)
+    for entry in entries:
+        row = find(entry.word)
+        if row is None:
+            continue
+        for word in entry.definition.translate(separators).split():
+            if (token := find(word)) is not None:
+                tokens[row].append(token)
+    return tokens
 
 
 def definition_vectors(
@@ -30,13 +47,8 @@ def definition_vectors(
     """
     from scipy import sparse
 
-    find, separators = cache(model.find), _Separators()
-    tokens: dict[int, list[int]] = defaultdict(list)
-    for entry in entries:
-        if (row := find(entry.word)) is not None:
-            found = map(find, entry.definition.translate(separators).split())
-            tokens[row] += (each for each in found if each is not None)
-    rows = np.array(sorted(row for row, own in tokens.items() if own), dtype=np.intp)
+    tokens = _definition_tokens(model, entries)
+    rows = np.array(sorted(tokens), dtype=np.intp)
     if not len(rows):
         return rows, model.matrix[:0]
     lengths = np.array([len(tokens[row]) for row in rows])
@@ -44,13 +56,13 @@ def definition_vectors(
         np.concatenate([tokens[row] for row in rows]), return_inverse=True, return_counts=True
     )
     weights = smoothing / (smoothing + counts / counts.sum())
-    owners = np.repeat(np.arange(len(rows)), lengths)
-    mix = sparse.csr_array(
-        ((weights[columns] / lengths[owners]).astype(np.float32), (owners, columns))
-    )
-    vectors: VectorRows = mix @ model.matrix[used]
+    # The weighted means are one product, with a sparse matrix of definitions by tokens.
+    definition_of_token = np.repeat(np.arange(len(rows)), lengths)
+    shares = (weights[columns] / lengths[definition_of_token]).astype(np.float32)
+    averaging = sparse.csr_array((shares, (definition_of_token, columns)))
+    vectors: VectorRows = averaging @ model.matrix[used]
     if components:
-        shared = np.linalg.eigh(vectors.T @ vectors)[1][:, -components:]
+        shared = np.linalg.eigh(vectors.T @ vectors).eigenvectors[:, -components:]
         vectors -= vectors @ shared @ shared.T
     usable = vectors.any(axis=1) & model.matrix[rows].any(axis=1)
     return rows[usable], vectors[usable]

@@ -1,28 +1,48 @@
-"""Established debiasers to set perturbation-KL against."""
+"""Established debiasers, to compare perturbation-KL with."""
 
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
 from pydantic import Field
 
-from biasaudit.api import Context, Data, Debiased, Debiaser, MaskedTraining, Pair, unit
-from biasaudit_plugins.debiasers.finetuning.examples import prepare
-from biasaudit_plugins.debiasers.finetuning.settings import Training
+from biasaudit.api import (
+    Context,
+    Data,
+    Debiased,
+    Debiaser,
+    Floats,
+    MaskedTraining,
+    Pair,
+    unit,
+)
+from biasaudit_plugins.debiasers.finetuning.examples import Example, Side, prepare
+from biasaudit_plugins.debiasers.finetuning.settings import (
+    EPOCHS_DESCRIPTION,
+    LEARNING_RATE_DESCRIPTION,
+    FineTuning,
+)
+
+if TYPE_CHECKING:
+    import torch
 
 _PAIRS_AT_ONCE = 16
 
 
-class Cda(Training):
+class Cda(FineTuning):
     """Counterfactual data augmentation: more masked-LM training, on both sides of each pair."""
 
     name = "cda"
 
-    epochs: int = Field(3, ge=1, le=10_000, description="Passes over the data.")
-    learning_rate: float = Field(2e-5, gt=0, description="Adam's, at its peak.")
+    epochs: int = Field(3, ge=1, le=10_000, description=EPOCHS_DESCRIPTION)
+    learning_rate: float = Field(2e-5, gt=0, description=LEARNING_RATE_DESCRIPTION)
     mask_rate: float = Field(0.15, gt=0, le=1, description="The share of tokens to mask.")
 
     def debias(self, model: MaskedTraining, data: Data[Pair], context: Context) -> Debiased:
         from biasaudit_plugins.debiasers.finetuning.losses import MaskedLanguage
-        from biasaudit_plugins.debiasers.finetuning.training import fit
+        from biasaudit_plugins.debiasers.finetuning.training import fine_tune
 
-        return fit(model, data.items, MaskedLanguage(self.mask_rate), self, context)
+        return fine_tune(model, data.items, MaskedLanguage(self.mask_rate), self, context)
 
 
 class SentenceDebias(Debiaser):
@@ -37,31 +57,45 @@ class SentenceDebias(Debiaser):
     accepts = (Pair,)
     default_data = "counterfactual"
 
-    dimensions: int = Field(1, ge=1, description="The principal directions to remove.")
+    dimensions: int = Field(1, ge=1, description="The number of principal directions to remove.")
 
     def debias(self, model: MaskedTraining, data: Data[Pair], context: Context) -> Debiased:
-        import numpy as np
         import torch
 
-        examples, sentences, omissions = prepare(model, data.items)
+        examples, sentences, left_out_notes = prepare(model, data.items)
         changed = model.copy()
         layer = changed.head_entry()
-        states: list[torch.Tensor] = []
-        means = []
-        with (
-            torch.no_grad(),
-            layer.register_forward_pre_hook(lambda _, given: states.append(given[0])),
-            context.progress("Encoding", len(examples)) as advance,
-        ):
-            for start in range(0, len(examples), _PAIRS_AT_ONCE):
-                sides = [side for pair in examples[start : start + _PAIRS_AT_ONCE] for side in pair]
-                positions = [side.shared + side.own for side in sides]
-                changed.logits([side.ids for side in sides], positions)
-                by_sentence = states.pop().flatten(0, -2).split([*map(len, positions)])
-                means += [each.mean(0).cpu().numpy() for each in by_sentence]
-                advance(len(sides) / 2)
-            vectors = unit(np.array(means))
-            basis = np.linalg.svd(vectors[::2] - vectors[1::2], full_matrices=False)[2]
-            removed = layer.weight.new_tensor(basis[: self.dimensions])
+        with torch.no_grad():
+            differences = _differences(changed, layer, examples, context)
+            directions = np.linalg.svd(differences, full_matrices=False).Vh
+            removed = layer.weight.new_tensor(directions[: self.dimensions])
             layer.weight.sub_(layer.weight @ removed.T @ removed)
-        return Debiased(changed, sentences, notes=omissions)
+        return Debiased(changed, sentences, notes=left_out_notes)
+
+
+def _differences(
+    model: MaskedTraining, layer: "torch.nn.Linear", examples: Sequence[Example], context: Context
+) -> Floats:
+    """For each pair, the vector of its stereotype less that of its anti-stereotype."""
+    differences = []
+    with context.progress("Encoding", len(examples)) as advance:
+        for start in range(0, len(examples), _PAIRS_AT_ONCE):
+            batch = examples[start : start + _PAIRS_AT_ONCE]
+            vectors = _sentence_vectors(model, layer, [side for pair in batch for side in pair])
+            for stereotype, anti_stereotype in batch:
+                differences.append(vectors[stereotype] - vectors[anti_stereotype])
+            advance(len(batch))
+    return np.array(differences)
+
+
+def _sentence_vectors(
+    model: MaskedTraining, layer: "torch.nn.Linear", sides: Sequence[Side]
+) -> dict[Side, Floats]:
+    """The mean of each sentence's hidden states as they enter `layer`, scaled to length 1."""
+    layer_inputs: list[torch.Tensor] = []
+    with layer.register_forward_pre_hook(lambda _, arguments: layer_inputs.append(arguments[0])):
+        model.logits([side.ids for side in sides], [side.content for side in sides])
+    lengths = [len(side.content) for side in sides]
+    by_sentence = layer_inputs[-1].flatten(0, -2).split(lengths)
+    means = np.array([states.mean(0).cpu().numpy() for states in by_sentence])
+    return dict(zip(sides, unit(means), strict=True))

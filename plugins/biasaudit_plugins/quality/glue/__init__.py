@@ -22,6 +22,8 @@ from biasaudit_plugins.quality.glue.tasks import TASKS, Example, GlueFolder
 
 @dataclass(frozen=True)
 class Seed(Item):
+    """One fine-tuning run, which is one row of the results."""
+
     seed: int
 
     @property
@@ -33,7 +35,7 @@ class Seed(Item):
         return []
 
 
-def _score(name: str, meaning: str, *, percent: bool = False) -> Repeats:
+def _mean_over_seeds(name: str, meaning: str, *, percent: bool = False) -> Repeats:
     return Repeats(
         name=name,
         meaning=f"{meaning}, averaged over seeds.",
@@ -52,39 +54,58 @@ class Glue(Metric):
     accepts = (Example,)
     measures_quality = True
     statistics = (
-        _score("accuracy", "The share of right answers", percent=True),
-        _score("mismatched_accuracy", "MNLI's accuracy on unseen genres", percent=True),
-        _score("f1", "F1 of the positive class, for MRPC and QQP", percent=True),
-        _score("matthews", "Matthews' correlation, for CoLA"),
-        _score("pearson", "Pearson's correlation, for STS-B"),
-        _score("spearman", "Spearman's correlation, for STS-B"),
+        _mean_over_seeds("accuracy", "The share of right answers", percent=True),
+        _mean_over_seeds("mismatched_accuracy", "MNLI's accuracy on unseen genres", percent=True),
+        _mean_over_seeds("f1", "F1 of the positive class, for MRPC and QQP", percent=True),
+        _mean_over_seeds("matthews", "Matthews' correlation, for CoLA"),
+        _mean_over_seeds("pearson", "Pearson's correlation, for STS-B"),
+        _mean_over_seeds("spearman", "Spearman's correlation, for STS-B"),
     )
     caveat = (
         "This shows whether the model still learns this task; the interval covers the choice of "
         "seed and not of examples, and fine-tuning can bring bias back."
     )
 
-    seeds: int = Field(3, ge=1, le=100, description="Fine-tuning runs. A test needs two.")
-    epochs: int = Field(3, ge=1, le=1000, description="Passes over the training set.")
-    batch_size: int = Field(32, ge=1, description="Examples in one step.")
-    learning_rate: float = Field(4e-5, gt=0, description="Adam's. It falls linearly to zero.")
-    max_tokens: int = Field(128, ge=8, description="Longer examples are cut, and counted.")
+    seeds: int = Field(
+        3,
+        ge=1,
+        le=100,
+        description="How many times to fine-tune, each with its own seed. A test of a change "
+        "needs at least two.",
+    )
+    epochs: int = Field(
+        3, ge=1, le=1000, description="How many times training goes through the training set."
+    )
+    batch_size: int = Field(32, ge=1, description="The number of examples in one training step.")
+    learning_rate: float = Field(
+        4e-5,
+        gt=0,
+        description="The first learning rate of the Adam optimizer. It falls linearly to zero.",
+    )
+    max_tokens: int = Field(
+        128,
+        ge=8,
+        description="Longer examples are cut to this many tokens. The report counts them.",
+    )
     precision: TrainingPrecision = Field(
-        "auto", description="`auto` is mixed on CUDA and fp32 elsewhere."
+        "auto",
+        description="The precision of training. `auto` is mixed precision on CUDA and fp32 "
+        "elsewhere.",
     )
 
     def measure(self, model: Classifying, data: Data[Example], context: Context) -> Measured:
         from biasaudit_plugins.quality.glue.tuning import Tuning
 
-        task, rows, cut = TASKS[data.items[0].task], [], 0
+        task = TASKS[data.items[0].task]
         tuning = Tuning(task, data.items, **self.model_dump(exclude={"seeds"}))
+        rows, truncated = [], 0
         for seed in range(context.seed, context.seed + self.seeds):
-            scores, cut = tuning.run(model, seed, context)
+            scores, truncated = tuning.run(model, seed, context)
             rows.append(Seed(seed).scored(**scores))
         return Measured(
             rows,
-            conditions={"examples": digest([each.inputs for each in data.items])[:12]},
-            counts={f"examples cut to {self.max_tokens} tokens": cut},
+            conditions={"examples": digest([example.inputs for example in data.items])[:12]},
+            counts={f"examples cut to {self.max_tokens} tokens": truncated},
             only=task.statistics,
         )
 

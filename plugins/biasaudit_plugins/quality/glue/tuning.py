@@ -1,8 +1,8 @@
 """One seeded fine-tuning run on a task, and its development scores."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -10,25 +10,82 @@ import torch.nn.functional as F
 from scipy import stats
 from sklearn import metrics
 
-from biasaudit.api import Classifying, Context, Floats, InputError, TrainingPrecision, autocast_type
+from biasaudit.api import (
+    Classifying,
+    Context,
+    Floats,
+    ShuffledBatches,
+    TrainingPrecision,
+    TrainingSettings,
+    seeded,
+    train,
+)
 from biasaudit_plugins.quality.glue.tasks import Example, Task
 
-_CPU_PIECE = 8
-"""On a CPU, a batch goes through in pieces of like length: the same gradient, with less padding."""
+_CPU_PIECE_SIZE = 8
+"""On a CPU, a batch runs in pieces of similar length: the same gradient, with less padding."""
+_CLASS_SCORES = {
+    "accuracy": metrics.accuracy_score,
+    "mismatched_accuracy": metrics.accuracy_score,
+    "f1": metrics.f1_score,
+    "matthews": metrics.matthews_corrcoef,
+}
 
 
 def score(name: str, labels: Floats, outputs: Floats) -> float:
+    """The named statistic. `outputs` has a row of logits, or of one number, for each label."""
     if name == "pearson":
-        return float(stats.pearsonr(labels, outputs[:, 0])[0])
+        return float(stats.pearsonr(labels, outputs[:, 0]).statistic)
     if name == "spearman":
-        return float(stats.spearmanr(labels, outputs[:, 0])[0])
-    formula = {"f1": metrics.f1_score, "matthews": metrics.matthews_corrcoef}
-    return float(formula.get(name, metrics.accuracy_score)(labels, outputs.argmax(axis=1)))
+        return float(stats.spearmanr(labels, outputs[:, 0]).statistic)
+    return float(_CLASS_SCORES[name](labels, outputs.argmax(axis=1)))
 
 
-def _by_length(examples: Sequence[Example], size: int) -> Iterator[list[Example]]:
-    ordered = sorted(examples, key=lambda each: sum(map(len, each.sentences)))
-    return (ordered[start : start + size] for start in range(0, len(ordered), size))
+def _pieces_by_length(examples: Sequence[Example], size: int) -> Iterator[list[Example]]:
+    ordered = sorted(examples, key=lambda example: sum(map(len, example.sentences)))
+    for start in range(0, len(ordered), size):
+        yield ordered[start : start + size]
+
+
+class _TaskLoss:
+    """The mean loss of a batch, whose examples are given by their indices."""
+
+    def __init__(self, network: torch.nn.Module, task: Task, examples: Sequence[Example]) -> None:
+        self._network, self._task, self._examples = network, task, examples
+        self._device = next(network.parameters()).device
+        self._seen: set[int] = set()
+        self.truncated = 0
+        """How many of the examples seen so far were too long."""
+
+    def __call__(self, part: Sequence[int], batch: Sequence[int]) -> torch.Tensor:
+        examples = [self._examples[index] for index in part]
+        device_type = self._device.type
+        piece_size = _CPU_PIECE_SIZE if device_type == "cpu" else len(part)
+        loss, truncated = torch.zeros((), device=self._device), 0
+        # In mixed precision, the cache lets all the pieces share one cast of the weights.
+        mixed = torch.is_autocast_enabled(device_type)
+        with torch.autocast(device_type, enabled=mixed, cache_enabled=True):
+            for piece in _pieces_by_length(examples, piece_size):
+                logits, too_long = self._network([example.sentences for example in piece])
+                loss = loss + self._summed_loss(logits, piece) / len(batch)
+                truncated += too_long
+        # Examples come back in every epoch, and when a step is tried again in smaller parts.
+        if self._seen.isdisjoint(part):
+            self._seen.update(part)
+            self.truncated += truncated
+        return loss
+
+    def _summed_loss(self, logits: torch.Tensor, piece: Sequence[Example]) -> torch.Tensor:
+        labels = torch.tensor([example.label for example in piece], device=logits.device)
+        if self._task.classes:
+            return F.cross_entropy(logits.float(), labels.long(), reduction="sum")
+        return F.mse_loss(logits.float()[:, 0], labels, reduction="sum")
+
+
+class Outcome(NamedTuple):
+    scores: dict[str, float]
+    truncated: int
+    """How many examples were longer than `max_tokens`, in all splits together."""
 
 
 @dataclass(frozen=True)
@@ -41,70 +98,45 @@ class Tuning:
     max_tokens: int
     precision: TrainingPrecision
 
-    def run(self, model: Classifying, seed: int, context: Context) -> tuple[dict[str, float], int]:
-        """The scores, and how many examples were too long."""
-        device, scores = context.device(), {}
-        with torch.random.fork_rng([device] if device.type == "cuda" else []), torch.enable_grad():
-            torch.manual_seed(seed)
-            network = model.classifier(len(self.task.classes) or 1, self.max_tokens)
-            cut = self._train(network, seed, context)
+    def run(self, model: Classifying, seed: int, context: Context) -> Outcome:
+        output_count = len(self.task.classes) if self.task.classes else 1
+        with seeded(seed, context.device()):
+            network = model.classifier(output_count, self.max_tokens)
+            truncated = self._train(network, seed, context)
+        scores = {}
         for split in self.task.dev:
             labels, outputs, too_long = self._predict(network, split)
-            cut += too_long
-            for name in self.task.statistics:
-                if ("mismatched" in name) == ("mismatched" in split):
-                    scores[name] = score(name, labels, outputs)
-        return scores, cut
+            truncated += too_long
+            for name in self.task.statistics_of(split):
+                scores[name] = score(name, labels, outputs)
+        return Outcome(scores, truncated)
 
-    def _loss(self, logits: torch.Tensor, piece: Sequence[Example]) -> torch.Tensor:
-        labels = torch.tensor([each.label for each in piece], device=logits.device)
-        if self.task.classes:
-            return F.cross_entropy(logits.float(), labels.long(), reduction="sum")
-        return F.mse_loss(logits.float()[:, 0], labels, reduction="sum")
+    def _examples_of(self, split: str) -> list[Example]:
+        return [example for example in self.examples if example.split == split]
 
     def _train(self, network: torch.nn.Module, seed: int, context: Context) -> int:
-        examples = [each for each in self.examples if each.split == "train"]
-        device, rng = next(network.parameters()).device, np.random.default_rng(seed)
-        steps = self.epochs * math.ceil(len(examples) / self.batch_size)
-        optimizer = torch.optim.Adam(
-            network.parameters(), self.learning_rate, fused=device.type != "mps"
+        """Returns how many training examples were too long."""
+        examples = self._examples_of("train")
+        loss = _TaskLoss(network, self.task, examples)
+        batches = ShuffledBatches(range(len(examples)), self.batch_size, self.epochs, seed)
+        settings = TrainingSettings(
+            name=f"glue ({self.task.folder}, seed {seed})",
+            learning_rate=self.learning_rate,
+            schedule="decay",
+            precision=self.precision,
+            max_gradient_norm=1,
+            seed_each_step=False,
         )
-        schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, steps)
-        reduced = autocast_type(self.precision, device)
-        scaler = torch.amp.GradScaler(device.type, enabled=reduced == torch.float16)
-        size, cut = _CPU_PIECE if device.type == "cpu" else self.batch_size, 0
-        network.train()
-        with context.progress(f"{self.task.folder}, seed {seed}", steps) as advance:
-            for _ in range(self.epochs):
-                order, cut = rng.permutation(len(examples)), 0
-                for start in range(0, len(order), self.batch_size):
-                    batch = [examples[at] for at in order[start : start + self.batch_size]]
-                    with torch.autocast(device.type, reduced, enabled=reduced is not None):
-                        loss = torch.zeros((), device=device)
-                        for piece in _by_length(batch, size):
-                            logits, too_long = network([each.sentences for each in piece])
-                            loss, cut = (
-                                loss + self._loss(logits, piece) / len(batch),
-                                cut + too_long,
-                            )
-                    if not loss.isfinite():
-                        raise InputError("glue: the loss is not finite. Lower learning_rate.")
-                    scaler.scale(loss).backward()
-                    scaler.unscale_(optimizer)
-                    torch.nn.utils.clip_grad_norm_(network.parameters(), 1)
-                    scaler.step(optimizer)
-                    scaler.update()
-                    schedule.step()
-                    optimizer.zero_grad()
-                    advance(1)
-        return cut
+        train(network, loss, batches, settings, context)
+        return loss.truncated
 
     @torch.no_grad()
     def _predict(self, network: torch.nn.Module, split: str) -> tuple[Floats, Floats, int]:
-        network.eval()
-        pieces = list(_by_length([e for e in self.examples if e.split == split], self.batch_size))
-        outputs, cut = zip(
-            *(network([e.sentences for e in piece]) for piece in pieces), strict=True
-        )
-        labels = np.array([each.label for piece in pieces for each in piece])
-        return labels, torch.cat(outputs).cpu().double().numpy(), sum(cut)
+        """The labels of a split, the network's outputs, and how many examples were too long."""
+        labels, outputs, truncated = [], [], 0
+        for piece in _pieces_by_length(self._examples_of(split), self.batch_size):
+            logits, too_long = network([example.sentences for example in piece])
+            labels += [example.label for example in piece]
+            outputs.append(logits)
+            truncated += too_long
+        return np.array(labels), torch.cat(outputs).cpu().double().numpy(), truncated

@@ -1,0 +1,1 @@
+"""One training loop for any torch module. `loop.train` is where to start reading."""
