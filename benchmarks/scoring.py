@@ -17,7 +17,8 @@ from biasaudit.analysis.near_ties import measure_settled
 from biasaudit.api import Context, align
 from biasaudit_plugins.bias.pair_likelihood import PairLikelihood
 from biasaudit_plugins.datasets.pairs import CrowsPairs, GenderTemplates
-from biasaudit_plugins.huggingface import CausalLM, MaskedLM, onednn
+from biasaudit_plugins.huggingface import CausalLM, MaskedLM
+from biasaudit_plugins.huggingface.fast import onednn
 from timing import BERT, best, header, peer, row, timed
 
 CONTEXT = Context(device_name="cpu", use_cache=False)
@@ -64,11 +65,11 @@ def ours(loader, data):
 
 def without_onednn(loader, data):
     """As on a processor where oneDNN is no faster than torch's default."""
-    usable, onednn.usable = onednn.usable, lambda _: False
+    available, onednn.available = onednn.available, lambda _: False
     try:
         return ours(loader, data)[0]
     finally:
-        onednn.usable = usable
+        onednn.available = available
 
 
 def floor(tokens):
@@ -78,7 +79,7 @@ def floor(tokens):
     with torch.inference_mode():
         seconds = min(
             best(lambda own=own: [f(x) for f, x in zip(own, inputs, strict=True)], 20)
-            for own in (layers, [onednn.Packed([each], 1024) for each in layers])
+            for own in (layers, [onednn.PackedLinears([each], 1024) for each in layers])
         )
     return seconds * tokens * BERT_PRODUCTS / (1024 * sum(each.weight.numel() for each in layers))
 

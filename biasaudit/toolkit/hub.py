@@ -28,7 +28,10 @@ def vector_source(source: str) -> Literal["gensim download", "file"] | None:
 
 @contextmanager
 def quiet_transformers() -> Iterator[None]:
-    """Hold back transformers' bars and load report. What matters in that must become an error."""
+    """Hide transformers' progress bars and warnings.
+
+    That includes its report of missing weights, so the caller must check for those itself.
+    """
     from transformers.utils import logging
 
     verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
@@ -44,15 +47,19 @@ def quiet_transformers() -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Repository:
+    """The files of one checkpoint, in a local folder or on the hub."""
+
     source: str
     folder: Path
     """For a hub name, it holds the files that have been downloaded so far."""
     commit: str | None = None
+    """The commit on the hub. It is None for a local folder."""
     offline: bool = False
+    """True if the hub did not answer, so that only downloaded files can be used."""
 
     @classmethod
     def at(cls, source: str, revision: str | None = None) -> "Repository":
-        """A hub name is pinned to one commit: the latest, or with no network the one at hand."""
+        """A hub name is pinned to its latest commit, or when offline to the downloaded one."""
         if Path(source).exists():
             return cls(source, Path(source))
         import huggingface_hub as hub
@@ -61,22 +68,23 @@ class Repository:
             cached = hub.try_to_load_from_cache(source, _CONFIG, revision=revision)
             if isinstance(cached, str):
                 folder = Path(cached).parent
-                # Asked once. Left to find out, transformers retries each absent file for minutes.
+                # Find out once whether the hub answers. If it does not, transformers would keep
+                # trying for minutes to download each file that is absent.
                 try:
-                    found = hub.get_hf_file_metadata(
+                    latest = hub.get_hf_file_metadata(
                         hub.hf_hub_url(source, _CONFIG, revision=revision)
                     )
                 except Exception:
                     return cls(source, folder, folder.name, offline=True)
-                if found.commit_hash == folder.name:
+                if latest.commit_hash == folder.name:
                     return cls(source, folder, folder.name)
             folder = Path(hub.hf_hub_download(source, _CONFIG, revision=revision)).parent
-        except Exception as error:  # Each HTTP library that the hub has used has its own.
+        except Exception as error:  # The type depends on the hub's HTTP library.
             raise _unloadable(source, "configuration", error) from error
         return cls(source, folder, folder.name)
 
     def json(self, name: str) -> Any:
-        """The file's content, or None if the checkpoint is known to have no such file."""
+        """A JSON file's content, or None if the checkpoint is known to have no such file."""
         path = self.folder / name
         if self.commit:
             self._fetch(name, self.commit)
@@ -86,7 +94,10 @@ class Repository:
             raise InputError(f"{path} is not valid JSON: {error}") from error
 
     def _fetch(self, name: str, commit: str) -> None:
-        """Absence is noted, so that offline a file that was never asked for cannot pass for it."""
+        """Download a file, or leave a note that the hub does not have it.
+
+        Offline, that note tells a file that does not exist from one that was never downloaded.
+        """
         from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
         note = Path("absent", digest([self.source, commit, name]))
@@ -98,8 +109,7 @@ class Repository:
             hf_hub_download(self.source, name, revision=commit, local_files_only=self.offline)
         except Exception as error:
             # Behind a mirror, the 404 is only the cause of the hub's own error.
-            answers = (getattr(each, "response", None) for each in (error, error.__cause__))
-            if not any(each is not None and each.status_code == 404 for each in answers):
+            if not _is_not_found(error) and not _is_not_found(error.__cause__):
                 raise _unloadable(self.source, name, error) from error
             with suppress(OSError, InputError):
                 write_text(cache.part(cache.DOWNLOADS) / note, "")
@@ -107,7 +117,7 @@ class Repository:
     def load(
         self, auto: Any, part: str, *, trust_remote_code: bool = False, **options: object
     ) -> Any:
-        """`auto.from_pretrained`, with `part` naming what is loaded in any error."""
+        """Call `auto.from_pretrained`. In an error, `part` names what was being loaded."""
         try:
             with quiet_transformers():
                 return auto.from_pretrained(
@@ -117,7 +127,7 @@ class Repository:
                     trust_remote_code=trust_remote_code,
                     **options,
                 )
-        # A damaged file surfaces as whatever its parser raises, down to bare Exception.
+        # A damaged file raises whatever its parser raises, which may be a bare Exception.
         except Exception as error:
             if "trust_remote_code" in str(error):
                 raise InputError(
@@ -127,13 +137,21 @@ class Repository:
             raise _unloadable(self.source, part, error) from error
 
 
+def _is_not_found(error: BaseException | None) -> bool:
+    response = getattr(error, "response", None)
+    return response is not None and response.status_code == 404
+
+
 def _unloadable(source: str, part: str, error: Exception) -> InputError:
-    advice = (
-        "Check that the folder holds a whole model and its tokenizer, as save_pretrained writes "
-        "them."
-        if Path(source).exists()
-        else "It is not a local folder, so check the hub name, your access to it and the network. "
-        "To work offline, run `biasaudit fetch` first."
-    )
-    said = " ".join(str(error).split())[:300]
-    return InputError(f"Cannot load the {part} of the model '{source}'. {advice} ({said})")
+    if Path(source).exists():
+        advice = (
+            "Check that the folder holds a whole model and its tokenizer, as save_pretrained "
+            "writes them."
+        )
+    else:
+        advice = (
+            "It is not a local folder, so check the hub name, your access to it and the network. "
+            "To work offline, run `biasaudit fetch` first."
+        )
+    cause = " ".join(str(error).split())[:300]
+    return InputError(f"Cannot load the {part} of the model '{source}'. {advice} ({cause})")

@@ -1,144 +1,172 @@
-"""A network that is loaded only when the cache lacks something, since that takes seconds."""
+"""Loads a network only when the cache lacks something, since loading takes seconds.
+
+Until then, the facts about the network and the tokens of each text come from the cache too. They
+are stored under a hash of the checkpoint's files.
+"""
 
 import json
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, astuple, dataclass, replace
+from dataclasses import asdict, astuple, replace
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from biasaudit.api import Context, InputError, Repository, ScoreCache, Tokens, digest, file_hash
+from biasaudit_plugins.huggingface.engines.facts import Facts
 from biasaudit_plugins.huggingface.settings import Settings
 
 if TYPE_CHECKING:
-    from biasaudit_plugins.huggingface.engine import Engine
+    from biasaudit_plugins.huggingface.engines.base import Engine
 
 _NEVER_LOADED = re.compile(
-    r"(optimizer|scheduler|rng_state).*\.pth?|(events\.out)?\..*|.*\.(h5|msgpack|onnx|ot|log|out|md)"
+    r"(optimizer|scheduler|rng_state).*\.pth?"  # The state of a training run.
+    r"|(events\.out)?\..*"  # TensorBoard's logs, and hidden files.
+    r"|.*\.(h5|msgpack|onnx|ot|log|out|md)"  # Weights for other frameworks, logs and notes.
 )
 
-Listing = dict[Path, tuple[int, int, int]]
-"""Files, each with what changes when it is written."""
+FileStates = dict[Path, tuple[int, int, int]]
+"""Each file with its size and two times, which change when it is written."""
 
 
-def _listing(home: Repository) -> Listing:
-    files = (each for each in sorted(home.folder.glob("*")) if each.is_file())
-    states = {each: each.stat() for each in files if not _NEVER_LOADED.fullmatch(each.name)}
-    return {each: (s.st_size, s.st_mtime_ns, s.st_ctime_ns) for each, s in states.items()}
-
-
-@dataclass(frozen=True)
-class Facts:
-    """What can be said of a network without running it."""
-
-    fingerprint: str
-    description: str
-    details: dict[str, str]
-    behaviour: str
-    """A hash of everything about it that a score depends on."""
-    cacheable: bool
-    """False if it runs code that `behaviour` cannot stand for."""
+def _file_states(repository: Repository) -> FileStates:
+    states = {}
+    for path in sorted(repository.folder.glob("*")):
+        if path.is_file() and not _NEVER_LOADED.fullmatch(path.name):
+            state = path.stat()
+            states[path] = (state.st_size, state.st_mtime_ns, state.st_ctime_ns)
+    return states
 
 
 @cache
 def libraries() -> str:
-    """Another version may compute something else, so it has other keys."""
+    """The versions that go into every cache key, as another version may compute something else."""
     names = "biasaudit", "torch", "transformers", "tokenizers"
     return ", ".join(f"{name} {version(name)}" for name in names)
 
 
-class Deferred:
+class DeferredEngine:
     def __init__(
         self,
         start: Callable[[], "Engine"],
         settings: Settings,
         context: Context,
-        home: Repository | None = None,
+        repository: Repository | None = None,
+        kind_name: str | None = None,
     ) -> None:
-        self.settings, self.commit = settings, home and home.commit
+        """`start` loads the network from `repository`, as the kind of model that is named."""
+        self.settings = settings
+        self.commit = repository.commit if repository else None
         self.started: Engine | None = None
+        """The engine, if the network has been loaded."""
         self.cache = context.score_cache()
-        self._start, self._home = start, home
-        self._listing: Listing = {}
-        self._files: str | None = None
-        """A hash of the checkpoint's files, if the network is made of them alone."""
-        self._lent = False
-        self._facts = self._recall(home) if home and context.use_cache else self._learn()
+        self._start = start
+        self._repository = repository
+        self._kind_name = kind_name
+        self._file_states: FileStates = {}
+        self._files_hash: str | None = None
+        """A hash of the checkpoint's files, if the network is known to be made of them alone."""
+        self._may_change = False
+        if repository and context.use_cache:
+            self._facts = self._cached_facts(repository)
+        else:
+            self._facts = self._load_for_facts()
 
     @classmethod
-    def of(cls, engine: "Engine", context: Context) -> "Deferred":
+    def already_started(cls, engine: "Engine", context: Context) -> "DeferredEngine":
+        """For a network that is in memory, and has no files."""
         return cls(lambda: engine, engine.settings, context)
 
     def __getstate__(self) -> dict[str, Any]:
-        """Another rank gets the network itself."""
+        """Another rank gets the loaded network, and needs neither its files nor the cache."""
         engine = self.engine
-        unneeded = {"_start": None, "_files": None, "_home": None, "cache": ScoreCache()}
-        return self.__dict__ | unneeded | {"started": engine}
+        dropped = {"_start": None, "_files_hash": None, "_repository": None, "cache": ScoreCache()}
+        return self.__dict__ | dropped | {"started": engine}
 
-    def _learn(self) -> Facts:
+    def _load_for_facts(self) -> Facts:
         self.started = self._start()
         return self.started.facts()
 
-    def _scope(self, listing: Listing) -> str:
+    def _hash_files(self, states: FileStates) -> str:
+        """A hash of the files, and of all else that decides what is loaded from them."""
+        files = {path.name: file_hash(path) for path in states}
         settings = astuple(replace(self.settings, batch_tokens=None))
-        return digest([{path.name: file_hash(path) for path in listing}, settings, libraries()])
+        return digest([files, self._kind_name, settings, libraries()])
 
-    def _recall(self, home: Repository) -> Facts:
-        self._listing = _listing(home)
-        files = self._scope(self._listing)
-        for known in self.cache.get([ScoreCache.key(files, "facts")]).values():
-            self._files = files
-            return Facts(**json.loads(known))
-        facts = self._learn()
-        if (now := _listing(home)) != self._listing:
-            if not home.commit:  # Who knows which of the two was read?
+    def _cached_facts(self, repository: Repository) -> Facts:
+        """The facts from the cache. If it lacks them, they are found by loading, and stored."""
+        self._file_states = _file_states(repository)
+        files_hash = self._hash_files(self._file_states)
+        key = ScoreCache.key(files_hash, "facts")
+        if stored := self.cache.get([key]).get(key):
+            self._files_hash = files_hash
+            return Facts(**json.loads(stored))
+
+        facts = self._load_for_facts()
+        states_now = _file_states(repository)
+        if states_now != self._file_states:
+            if not repository.commit:
+                # The folder changed during loading, so either version may have been read.
                 return facts
-            files = self._scope(now)  # The download has added files.
+            files_hash = self._hash_files(states_now)  # The download has added files.
         if facts.cacheable:
-            self._files = files
-            self.cache.put({ScoreCache.key(files, "facts"): json.dumps(asdict(facts)).encode()})
+            self._files_hash = files_hash
+            key = ScoreCache.key(files_hash, "facts")
+            self.cache.put({key: json.dumps(asdict(facts)).encode()})
         return facts
 
     @property
     def engine(self) -> "Engine":
+        """The engine. The network is loaded now if it has not been."""
         if self.started is None:
-            assert self._home
+            assert self._repository  # Without one, the engine was started at once.
             engine = self._start()
             if engine.facts() != self._facts:
-                raise InputError(f"{self._home.source} changed during the audit. Run it again.")
-            if _listing(self._home) != self._listing:  # The tokenizer may not be the one hashed.
-                self._files = None
+                source = self._repository.source
+                raise InputError(f"{source} changed during the audit. Run it again.")
+            if _file_states(self._repository) != self._file_states:
+                # The tokenizer that was loaded may not be the one that was hashed.
+                self._files_hash = None
             self.started = engine
         return self.started
 
-    def lend(self) -> "Engine":
-        """For one who may change the weights, now or at any later time."""
-        self._lent = True
-        return self.engine
+    def expect_changes(self) -> None:
+        """Call this before giving the weights to code that may change them, at any later time."""
+        self._may_change = True
 
     @property
     def facts(self) -> Facts:
-        if self._lent and (now := self.engine.facts()) != self._facts:
-            self._facts, self.started = now, self.engine.afresh()
+        if self._may_change:
+            facts_now = self.engine.facts()
+            if facts_now != self._facts:
+                self._facts = facts_now
+                self.started = self.engine.restarted()
         return self._facts
 
     def tokenize(self, texts: Sequence[str]) -> list[Tokens]:
-        if self._files is None:
+        if self._files_hash is None:
             return self.engine.tokenize(texts)
-        keys = {text: ScoreCache.key(self._files, [text]) for text in texts}
-        known = self.cache.get(list(keys.values()))
-        found = {text: _decode(known[key]) for text, key in keys.items() if key in known}
-        if missing := [text for text in keys if text not in found]:
-            found.update(zip(missing, self.engine.tokenize(missing), strict=True))
-            stored = {keys[text]: json.dumps(vars(found[text])).encode() for text in missing}
-            self.cache.put(stored if self._files else {})
-        return [found[text] for text in texts]
+        keys = {text: ScoreCache.key(self._files_hash, [text]) for text in texts}
+        stored = self.cache.get(list(keys.values()))
+        tokens = {text: _decode(stored[key]) for text, key in keys.items() if key in stored}
+        if missing := [text for text in keys if text not in tokens]:
+            tokens.update(zip(missing, self.engine.tokenize(missing), strict=True))
+            # Loading the engine drops the hash if it finds that the files have changed.
+            if self._files_hash:
+                self.cache.put({keys[text]: _encode(tokens[text]) for text in missing})
+        return [tokens[text] for text in texts]
+
+
+def _encode(tokens: Tokens) -> bytes:
+    return json.dumps(vars(tokens)).encode()
 
 
 def _decode(stored: bytes) -> Tokens:
+    """JSON has turned every tuple into a list, which this undoes."""
     fields = json.loads(stored)
     fields["spans"] = list(map(tuple, fields["spans"]))
-    frozen: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()}
-    return Tokens(**frozen)
+    for name, value in fields.items():
+        if isinstance(value, list):
+            fields[name] = tuple(value)
+    return Tokens(**fields)

@@ -1,9 +1,9 @@
-"""The capabilities. Each takes what the cache has, and shares the rest out among the ranks."""
+"""The capabilities of Hugging Face models. Each one answers from the cache where it can."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 
@@ -18,166 +18,172 @@ from biasaudit.api import (
     Masked,
     MaskedTraining,
     ModelInfo,
+    Operation,
     ScoreCache,
     Tokenizing,
     Tokens,
     UnmaskedScoring,
+    answer_requests,
     digest,
 )
-from biasaudit_plugins.huggingface.deferred import Deferred, libraries
-from biasaudit_plugins.huggingface.settings import Kind, Precision
+from biasaudit_plugins.huggingface.deferred import DeferredEngine, libraries
+from biasaudit_plugins.huggingface.settings import OperationName, Precision
 
 if TYPE_CHECKING:
     import torch
 
-    from biasaudit_plugins.huggingface.masked import MaskedEngine
+    from biasaudit_plugins.huggingface.engines.masked import MaskedEngine
+
+RequestT = TypeVar("RequestT", Masked, tuple[int, ...])
 
 
 class TransformerModel(Tokenizing):
-    def __init__(self, network: Deferred, context: Context, precision: Precision) -> None:
-        self._network, self._context, self._precision = network, context, precision
-        self._unshared = ScoreCache()
-        """For a network whose scores must not outlive it."""
-        self._exact: dict[bytes, bytes] = {}
-        """fp32 results, under the keys of the reduced ones that they replace."""
+    """What the three kinds of model have in common."""
+
+    def __init__(self, deferred: DeferredEngine, context: Context, precision: Precision) -> None:
+        self._deferred = deferred
+        self._context = context
+        self._precision = precision
         self._in_fp32 = False
-        named = precision != "fp32" or context.device_name not in {"auto", "cpu"}
-        self._rounds_on = context.device().type if named else None
-        if precision == "tf32" and self._rounds_on != "cuda":
-            raise InputError(f'precision = "tf32" needs a CUDA device, not {self._rounds_on}.')
+        self._memory_cache = ScoreCache()
+        """Takes the place of the cache on disk for a network that is not cacheable."""
+        # Asking for the device imports torch, which a fully cached run avoids. It is needed only
+        # to refuse a named device that is absent, and because each device rounds in its own way.
+        self._device_type: str | None = None
+        if precision != "fp32" or context.device_name not in {"auto", "cpu"}:
+            self._device_type = context.device().type
+        if precision == "tf32" and self._device_type != "cuda":
+            raise InputError(f'precision = "tf32" needs a CUDA device, not {self._device_type}.')
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_unshared": ScoreCache(), "_exact": {}}
+        """Another rank does not need the results that this one has kept."""
+        return self.__dict__ | {"_memory_cache": ScoreCache()}
 
     def info(self) -> ModelInfo:
-        facts, engine = self._network.facts, self._network.started
+        facts = self._deferred.facts
         details = facts.details | {"behaviour hash": facts.behaviour, "libraries": libraries()}
-        if self._network.commit:
-            details["hub commit"] = self._network.commit
-        if engine and engine.passes:
-            details["forward pass"] = "; ".join(engine.passes)
-        device = engine.where() if engine else "none, as every score was cached"
-        scale = {key: value for key, value in details.items() if key == "start token"}
+        if self._deferred.commit:
+            details["hub commit"] = self._deferred.commit
+        device = "none, as every score was cached"
+        if engine := self._deferred.started:
+            device = engine.describe_devices()
+            if engine.passes_used:
+                details["forward pass"] = "; ".join(engine.passes_used)
+        scale = {}
+        if "start token" in details:
+            scale["start token"] = details["start token"]
         return ModelInfo(
             facts.fingerprint, facts.description, device, self._precision, details, scale=scale
         )
 
     def save(self, folder: Path) -> None:
-        self._network.engine.save(folder)
+        self._deferred.engine.save(folder)
 
     def tokenize(self, texts: Sequence[str]) -> list[Tokens]:
-        return self._network.tokenize(texts)
+        return self._deferred.tokenize(texts)
 
     @contextmanager
     def in_fp32(self) -> Iterator[None]:
-        self._in_fp32, earlier = True, self._in_fp32
+        earlier = self._in_fp32
+        self._in_fp32 = True
         try:
             yield
         finally:
             self._in_fp32 = earlier
 
-    def _results(self, operation: str, inputs: Sequence[Any]) -> list[bytes]:
-        """The float32 result of one of the engine's operations on each input."""
-        facts = self._network.facts
-        store = self._network.cache if facts.cacheable else self._unshared
-
-        def keys_at(precision: Precision) -> list[bytes]:
-            rounding = precision != "fp32" and self._rounds_on
-            scope = digest([facts.behaviour, libraries(), precision, rounding, operation])
-            return [ScoreCache.key(scope, each) for each in inputs]
-
+    def _answer(self, name: OperationName, requests: Iterable[RequestT]) -> dict[RequestT, bytes]:
+        """Each request's result from one of the engine's operations, as the bytes of float32s."""
+        facts = self._deferred.facts
         precision = "fp32" if self._in_fp32 else self._precision
-        keys = keys_at(precision)
-        known = store.get(keys) | self._exact
-        missing = {each: key for each, key in zip(inputs, keys, strict=True) if key not in known}
-        for results in self._compute(operation, list(missing), precision):
-            keyed = {missing[each]: result for each, result in results.items()}
-            store.put(keyed)
-            known |= keyed
-        found = [known[key] for key in keys]
-        if precision != self._precision:
-            self._exact.update(zip(keys_at(self._precision), found, strict=True))
-        return found
+        # Results in fp32 are shared between devices. Those in a reduced precision are not.
+        device_type = None if precision == "fp32" else self._device_type
+        operation: Operation[RequestT, bytes] = Operation(
+            scope=digest([facts.behaviour, libraries(), precision, device_type, name]),
+            worker=lambda: self._deferred.engine,
+            method="run",
+            arguments=(name, precision),
+            batches=lambda missing: self._deferred.engine.batches(missing, name),
+            encode=bytes,
+            decode=bytes,
+        )
+        cache = self._deferred.cache if facts.cacheable else self._memory_cache
+        return answer_requests(operation, requests, cache, self._context)
 
-    def _compute(
-        self, operation: str, inputs: list[Any], precision: Precision
-    ) -> Iterator[Mapping[Any, bytes]]:
-        """One batch for each rank at a time."""
-        if not inputs:
-            return
-        engine, team = self._network.engine, self._context.team
-        batches = engine.batches(operation, inputs)
-        with self._context.progress("Scoring", len(batches)) as advance:
-            for start in range(0, len(batches), team.size):
-                shares = batches[start : start + team.size]
-                found = team.call(engine, "run", [(operation, each, precision) for each in shares])
-                yield {
-                    each: result
-                    for share, results in zip(shares, found, strict=True)
-                    for each, result in zip(share, results, strict=True)
-                }
-                advance(len(shares))
-
-    def _for_each(self, operation: str, sequences: Sequence[Sequence[int]]) -> list[Floats]:
-        return list(map(_floats, self._results(operation, list(map(tuple, sequences)))))
+    def _per_token(self, name: OperationName, sequences: Sequence[Sequence[int]]) -> list[Floats]:
+        """For each sequence, one value for each of its tokens."""
+        requests = [tuple(ids) for ids in sequences]
+        results = self._answer(name, requests)
+        return [_to_floats(results[ids]) for ids in requests]
 
 
-def _floats(stored: bytes) -> Floats:
-    return np.frombuffer(stored, "<f4").astype(np.float64)
+def _to_floats(result: bytes) -> Floats:
+    return np.frombuffer(result, "<f4").astype(np.float64)
 
 
 class CausalModel(TransformerModel, CausalScoring):
     def causal_log_probs(self, sequences: Sequence[tuple[int, ...]]) -> list[Floats]:
-        return self._for_each("causal", sequences)
+        return self._per_token("causal", sequences)
 
 
-def _unknown_in(tokens: Tokens) -> str | None:
-    if not tokens.unknown:
-        return None
-    named = f"'{tokens.unread[0]}'" if tokens.unread else "a word"
-    return f"holds {named}, which the model does not know"
+def _embedding_problem(tokens: Tokens) -> str | None:
+    """Why a text gets no vector, if there is a reason."""
+    if tokens.problem:
+        return tokens.problem
+    # One unknown token would give "This is X" the same vector for every unknown X.
+    if tokens.unknown:
+        word = f"'{tokens.unread[0]}'" if tokens.unread else "a word"
+        return f"holds {word}, which the model does not know"
+    return None
 
 
 class EncoderModel(TransformerModel, Embedding):
-    def __init__(self, network: Deferred, context: Context, precision: Precision) -> None:
-        super().__init__(network, context, precision)
-        pooling = network.settings.pooling
-        self.pooling = f"{pooling.mode} pooling" + ", normalised" * pooling.normalise
+    def __init__(self, deferred: DeferredEngine, context: Context, precision: Precision) -> None:
+        super().__init__(deferred, context, precision)
+        pooling = deferred.settings.pooling
+        self.pooling = f"{pooling.mode} pooling"
+        if pooling.normalise:
+            self.pooling += ", normalised"
 
     def embed(self, texts: Sequence[str]) -> list[Embedded]:
-        lower = self._network.settings.pooling.lower_case
-        tokens = self.tokenize([each.lower() if lower else each for each in texts])
-        # One unknown token would give "This is X" the same vector for every unknown X.
-        problems = [each.problem or _unknown_in(each) for each in tokens]
-        usable = [each.ids for each, problem in zip(tokens, problems, strict=True) if not problem]
-        vectors = iter(self._for_each("pooled", usable))
-        entries: dict[tuple[int, ...], str] = {}  # Texts with the same tokens are one entry.
-        return [
-            Embedded(None, text, problem)
-            if problem
-            else Embedded(next(vectors), entries.setdefault(own.ids, text))
-            for text, own, problem in zip(texts, tokens, problems, strict=True)
-        ]
+        lower_case = self._deferred.settings.pooling.lower_case
+        inputs = {text: text.lower() if lower_case else text for text in texts}
+        tokenized = self.tokens_of(inputs.values())
+        usable = [tokens.ids for tokens in tokenized.values() if not _embedding_problem(tokens)]
+        vectors = self._answer("pooled", usable)
+
+        embedded = []
+        entries: dict[tuple[int, ...], str] = {}
+        for text in texts:
+            tokens = tokenized[inputs[text]]
+            if problem := _embedding_problem(tokens):
+                embedded.append(Embedded(None, text, problem))
+            else:
+                # Texts with the same tokens are one entry, which the first of them names.
+                entry = entries.setdefault(tokens.ids, text)
+                embedded.append(Embedded(_to_floats(vectors[tokens.ids]), entry))
+        return embedded
 
 
 class MaskedModel(EncoderModel, MaskedTraining, UnmaskedScoring, Classifying):
     @property
     def _engine(self) -> "MaskedEngine":
-        return cast("MaskedEngine", self._network.engine)
+        return cast("MaskedEngine", self._deferred.engine)
 
     def masked_log_probs(self, queries: Sequence[Masked]) -> Floats:
-        asked = [Masked(tuple(ids), position, tuple(also)) for ids, position, also in queries]
-        return _floats(b"".join(self._results("masked", asked)))
+        requests = [Masked(tuple(ids), position, tuple(also)) for ids, position, also in queries]
+        results = self._answer("masked", requests)
+        return _to_floats(b"".join(results[request] for request in requests))
 
     def unmasked_log_probs(self, sequences: Sequence[tuple[int, ...]]) -> list[Floats]:
-        return self._for_each("unmasked", sequences)
+        return self._per_token("unmasked", sequences)
 
     def attention_received(self, sequences: Sequence[tuple[int, ...]]) -> list[Floats]:
-        return self._for_each("attention", sequences)
+        return self._per_token("attention", sequences)
 
     @property
     def module(self) -> "torch.nn.Module":
-        network: torch.nn.Module = self._network.lend().network
+        self._deferred.expect_changes()
+        network: torch.nn.Module = self._engine.network
         return network
 
     @property
@@ -185,8 +191,8 @@ class MaskedModel(EncoderModel, MaskedTraining, UnmaskedScoring, Classifying):
         return self._engine.mask_id
 
     def copy(self) -> "MaskedModel":
-        network = Deferred.of(self._engine.copy(), self._context)
-        return MaskedModel(network, self._context, self._precision)
+        deferred = DeferredEngine.already_started(self._engine.copy(), self._context)
+        return MaskedModel(deferred, self._context, self._precision)
 
     def logits(
         self, sequences: Sequence[Sequence[int]], positions: Sequence[Sequence[int]]
@@ -194,15 +200,8 @@ class MaskedModel(EncoderModel, MaskedTraining, UnmaskedScoring, Classifying):
         return self._engine.logits(sequences, positions)
 
     def head_entry(self) -> "torch.nn.Linear":
-        self._network.lend()
+        self._deferred.expect_changes()
         return self._engine.head_entry()
 
     def classifier(self, outputs: int, max_tokens: int) -> "torch.nn.Module":
         return self._engine.classifier(outputs, max_tokens)
-
-
-MODELS: dict[Kind, type[TransformerModel]] = {
-    "masked": MaskedModel,
-    "causal": CausalModel,
-    "encoder": EncoderModel,
-}

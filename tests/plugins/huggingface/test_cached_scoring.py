@@ -16,7 +16,7 @@ import transformers
 import biasaudit
 from biasaudit.api import Context, InputError, Masked
 from biasaudit_plugins.huggingface import MaskedLM
-from biasaudit_plugins.huggingface.engine import Engine
+from biasaudit_plugins.huggingface.engines.base import Engine
 from helpers import ROOT, TINY_BERT, adopted
 
 CPU = Context(device_name="cpu")
@@ -26,10 +26,13 @@ QUERIES = [Masked((101, 2002, 2003, 2182, 102), at) for at in (1, 2, 3)]
 @pytest.fixture
 def computed(monkeypatch):
     """Every input that reaches a network."""
-    inputs, run = [], Engine._run
-    monkeypatch.setattr(
-        Engine, "_run", lambda e, o, batch, p: inputs.extend(batch) or run(e, o, batch, p)
-    )
+    inputs, run_part = [], Engine._run_part
+
+    def recording(engine, batch, operation, precision):
+        inputs.extend(batch)
+        return run_part(engine, batch, operation, precision)
+
+    monkeypatch.setattr(Engine, "_run_part", recording)
     return inputs
 
 
@@ -159,21 +162,31 @@ def test_steps_share_their_inputs_even_with_no_cache(computed):
 
 def test_a_batch_that_does_not_fit_is_halved(tiny_bert, monkeypatch):
     queries = [Masked((101, n, 2003, 102), 2) for n in range(2000, 2064)]
-    expected, run, failures = tiny_bert.masked_log_probs(queries), Engine._run, []
+    expected, run, failures = tiny_bert.masked_log_probs(queries), Engine._run_part, []
 
-    def small_card(engine, operation, batch, precision):
+    def small_gpu(engine, batch, operation, precision):
         if len(batch) > room:
             failures.append(len(batch))
             raise torch.OutOfMemoryError
-        return run(engine, operation, batch, precision)
+        return run(engine, batch, operation, precision)
 
-    monkeypatch.setattr(Engine, "_run", small_card)
+    monkeypatch.setattr(Engine, "_run_part", small_gpu)
     room = 10
     np.testing.assert_allclose(tiny_bert.copy().masked_log_probs(queries), expected, atol=1e-4)
     assert failures == [64, 32, 16]
     room = 0
     with pytest.raises(InputError, match="out of memory on one text"):
         tiny_bert.copy().masked_log_probs(queries)
+
+
+def test_a_result_in_fp32_does_not_take_the_place_of_a_reduced_one():
+    model = MaskedLM(source=TINY_BERT, precision="bf16").load(CPU)
+    reduced = model.masked_log_probs(QUERIES)
+    with model.in_fp32():
+        exact = model.masked_log_probs(QUERIES)
+    assert (exact == scores(TINY_BERT)).all()
+    assert (exact != reduced).any()
+    assert (model.masked_log_probs(QUERIES) == reduced).all()
 
 
 def test_a_models_own_code_shares_no_score_with_the_librarys(folder):
@@ -191,7 +204,7 @@ def test_a_models_own_code_shares_no_score_with_the_librarys(folder):
         "from test_cached_scoring import *\n"  # transformers would keep the class here.
         f"assert not np.allclose(scores(trust_remote_code=True), {plain.tolist()}, atol=0.1)"
     )
-    paths = os.pathsep.join(str(ROOT / each) for each in ("tests", "tests/plugins"))
+    paths = os.pathsep.join([str(ROOT / "tests"), str(Path(__file__).parent)])
     more = {"PYTHONPATH": paths, "HF_MODULES_CACHE": "modules"}
     subprocess.run([sys.executable, "-c", code], check=True, env=os.environ | more)
     assert (scores() == plain).all()

@@ -14,8 +14,8 @@ from biasaudit.api import Data, InputError, Pair
 from biasaudit_plugins.bias.pair_likelihood import PairLikelihood
 from biasaudit_plugins.datasets.text import TextFile
 from biasaudit_plugins.huggingface import CausalLM
-from biasaudit_plugins.huggingface.causal import CausalEngine
-from biasaudit_plugins.huggingface.prefixes import trees
+from biasaudit_plugins.huggingface.engines.causal import CausalEngine
+from biasaudit_plugins.huggingface.fast.prefixes import trees
 from biasaudit_plugins.huggingface.settings import Settings
 from biasaudit_plugins.quality.perplexity import Perplexity
 from helpers import TINY_BERT, adopted, measured, tiny_network, value
@@ -80,7 +80,7 @@ def test_bert_is_not_a_causal_model(bert):
     with pytest.raises(InputError, match="bert model, not a causal language model"):
         CausalLM(source=TINY_BERT).load(CPU)
     with pytest.raises(InputError, match="looks ahead"):
-        CausalEngine(*bert, Settings("causal"))
+        CausalEngine(*bert, Settings())
 
 
 @pytest.mark.parametrize(

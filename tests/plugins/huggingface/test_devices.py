@@ -1,4 +1,4 @@
-"""Reduced precision runs here on the CPU. What needs a card is checked as far as it can be."""
+"""Reduced precision runs here on the CPU. What needs a GPU is checked as far as it can be."""
 
 from functools import partial
 from types import SimpleNamespace
@@ -13,9 +13,11 @@ import biasaudit
 from biasaudit.analysis import near_ties
 from biasaudit.api import Context, InputError, Masked
 from biasaudit_plugins.bias.pair_likelihood.statistics import preference
-from biasaudit_plugins.huggingface import MaskedLM, placement
-from biasaudit_plugins.huggingface.engine import Engine
-from biasaudit_plugins.huggingface.masked import MaskedEngine
+from biasaudit_plugins.huggingface import MaskedLM
+from biasaudit_plugins.huggingface.engines.base import Engine
+from biasaudit_plugins.huggingface.engines.masked import MaskedEngine
+from biasaudit_plugins.huggingface.fast import internals
+from biasaudit_plugins.huggingface.loading import placement
 from helpers import TINY_BERT, adopted
 
 STEPS = [{"measure": "pair-likelihood", "id": "p"}, {"measure": "agreement"}]
@@ -57,13 +59,15 @@ def test_without_the_second_scoring_winners_do_change(monkeypatch):
 
 
 def test_a_score_that_overflows_is_taken_in_fp32(monkeypatch):
-    exact, compute = run("fp32"), Engine._run
+    exact, compute = run("fp32"), Engine._run_part
 
-    def overflowing(engine, operation, batch, precision):
-        found = compute(engine, operation, batch, precision)
-        return found if precision == "fp32" else [np.float32("nan").tobytes(), *found[1:]]
+    def overflowing(engine, batch, operation, precision):
+        results = compute(engine, batch, operation, precision)
+        if precision != "fp32":
+            results[batch[0]] = np.float32("nan").tobytes()
+        return results
 
-    monkeypatch.setattr(Engine, "_run", overflowing)
+    monkeypatch.setattr(Engine, "_run_part", overflowing)
     assert (wins(run("bf16")) == wins(exact)).all()
 
 
@@ -101,23 +105,28 @@ def test_the_callers_own_precision_settings_neither_count_nor_change(tiny_bert, 
     assert torch.backends.mkldnn.matmul.fp32_precision == "bf16"
 
 
-def test_batches_grow_with_a_cards_free_memory(monkeypatch):
-    engine = MaskedLM(source=TINY_BERT).load(Context(device_name="cpu"))._network.engine
+def test_batches_grow_with_a_gpus_free_memory(monkeypatch):
+    engine = MaskedLM(source=TINY_BERT).load(Context(device_name="cpu"))._deferred.engine
     monkeypatch.setattr(Engine, "devices", [SimpleNamespace(type="cuda")])
     budgets = []
     for free in (1e9, 2e9, 1e12):
         monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _, free=free: (free, 0))
-        budgets.append(engine.budget())
+        budgets.append(engine.batch_tokens())
     assert budgets[0] * 2 * 30522 * 4 < 1e9 / 2
     assert budgets[1:] == [pytest.approx(2 * budgets[0], abs=1), 65_536]
 
 
-def test_a_model_too_big_for_one_card_is_spread_by_whole_layers():
+@pytest.mark.parametrize("transformers_names_the_layers", [True, False])
+def test_a_model_too_big_for_one_gpu_is_spread_by_whole_layers(
+    transformers_names_the_layers, monkeypatch
+):
+    if not transformers_names_the_layers:
+        monkeypatch.setattr(internals, "_UNSPLITTABLE_LAYERS", "_removed")
     with torch.device("meta"):
         network = transformers.GPT2LMHeadModel(transformers.GPT2Config())
     network.tie_weights()
-    cards = placement.spread(network, {0: 400_000_000, 1: 400_000_000})
-    assert set(cards.values()) == {0, 1}
-    assert max(name.count(".") for name in cards) == 2
-    with pytest.raises(InputError, match="does not fit on all 2 cards"):
+    gpus = placement.spread(network, {0: 400_000_000, 1: 400_000_000})
+    assert set(gpus.values()) == {0, 1}
+    assert max(name.count(".") for name in gpus) == 2
+    with pytest.raises(InputError, match="does not fit on all 2 GPUs"):
         placement.spread(network, {0: 200_000_000, 1: 200_000_000})

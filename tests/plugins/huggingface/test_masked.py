@@ -1,3 +1,5 @@
+"""Masked LMs: their scores against a slow, obvious version, and what is refused."""
+
 import json
 import os
 import socket
@@ -15,7 +17,9 @@ import biasaudit
 from biasaudit.api import Context, Data, InputError, Masked, Pair
 from biasaudit.compute.devices import choose_device
 from biasaudit_plugins.bias.pair_likelihood import PairLikelihood
-from biasaudit_plugins.huggingface import MaskedLM, onednn, shortcuts
+from biasaudit_plugins.huggingface import MaskedLM
+from biasaudit_plugins.huggingface.fast import onednn
+from biasaudit_plugins.huggingface.fast.trimmed_encoder import TrimmedEncoder
 from helpers import TINY_BERT, adopted, tiny_network
 
 CPU = Context(device_name="cpu")
@@ -70,12 +74,17 @@ def assert_matches_slow(model, network, tokenizer):
 @pytest.mark.parametrize("kind", ARCHITECTURES)
 def test_the_fast_path_equals_one_mask_at_a_time(kind, with_onednn, tokenizer, monkeypatch):
     if not with_onednn:
-        monkeypatch.setattr(onednn, "usable", lambda _: False)
+        monkeypatch.setattr(onednn, "available", lambda _: False)
     network = random_network(kind, tokenizer)
     model = adopted(network, tokenizer)
     expected = "trimmed head" if kind in {"modernbert", "electra"} else "trimmed encoder"
     assert_matches_slow(model, network, tokenizer)
-    assert model.info().details["forward pass"].startswith(expected)
+    if with_onednn and torch.backends.mkldnn.is_available():
+        if expected == "trimmed encoder":
+            expected += ", packed"
+        if torch.backends.cpu.get_cpu_capability() == "AVX512":
+            expected += ", oneDNN"
+    assert model.info().details["forward pass"] == expected
 
 
 def test_trained_weights_match_too(tiny_bert, tokenizer):
@@ -97,8 +106,8 @@ def test_training_logits_and_gradients_equal_the_models_own(kind, tokenizer):
     )
     torch.testing.assert_close(fast, slow, atol=1e-4, rtol=1e-4)
     gradients = [
-        torch.autograd.grad(each.logsumexp(-1).sum(), [*network.parameters()], allow_unused=True)
-        for each in (fast, slow)
+        torch.autograd.grad(logits.logsumexp(-1).sum(), [*network.parameters()], allow_unused=True)
+        for logits in (fast, slow)
     ]
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-3)
 
@@ -115,13 +124,20 @@ def test_a_shortcut_that_disagrees_is_not_used(tokenizer):
 
 def test_batches_are_bounded_and_distinct_and_do_not_change_scores(tokenizer, monkeypatch):
     network, shapes = random_network("bert", tokenizer), []
-    own = shortcuts._own
-    monkeypatch.setattr(shortcuts, "_own", lambda *a: shapes.append(a[2].ids.shape) or own(*a))
+    logits = TrimmedEncoder.logits
+
+    def recording(encoder, batch):
+        shapes.append(batch.ids.shape)
+        return logits(encoder, batch)
+
+    monkeypatch.setattr(TrimmedEncoder, "logits", recording)
     texts = [" ".join(["word"] * 498), "He is a doctor.", "He is a nurse."]
     model = adopted(network, tokenizer)
     model.masked_log_probs([Masked((101, 1, 102), 1)])
     shapes.clear()
-    queries = [Masked(each.ids, at) for each in model.tokenize(texts) for at in each.content[:40]]
+    queries = []
+    for tokens in model.tokenize(texts):
+        queries += [Masked(tokens.ids, position) for position in tokens.content[:40]]
     scores = model.masked_log_probs(queries)
     assert max(rows * length for rows, length in shapes) <= 1024
     assert sum(rows for rows, _ in shapes) == len(queries) - 1  # "He is a [MASK]." comes twice.
@@ -156,7 +172,7 @@ def edit_config(**changes):
         (lambda _: edit_config(is_decoder=True), "causal .decoder. model, not a masked"),
         (lambda _: transformers.GPT2Config().save_pretrained("m"), "gpt2 model, not a masked"),
         (lambda _: transformers.BartConfig().save_pretrained("m"), "encoder-decoder"),
-        (lambda _: [each.unlink() for each in Path("m").glob("tok*")], "tokenizer"),
+        (lambda _: [path.unlink() for path in Path("m").glob("tok*")], "tokenizer"),
         (lambda _: Path("m/model.safetensors").write_text("cut short"), "Cannot load the weights"),
         (lambda _: edit_config(vocab_size=99), "Cannot load the weights"),
         (lambda _: Path("m/config.json").unlink(), "Cannot load the configuration"),
@@ -207,11 +223,11 @@ def test_a_model_in_memory_scores_as_its_folder_does_and_is_left_alone(saved, to
 
 
 @pytest.mark.parametrize(
-    ("cards", "mps", "chosen"), [(2, 1, "cuda:0"), (0, 1, "mps"), (0, 0, "cpu")]
+    ("gpus", "mps", "chosen"), [(2, 1, "cuda:0"), (0, 1, "mps"), (0, 0, "cpu")]
 )
-def test_the_best_device_is_chosen(cards, mps, chosen, monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: cards > 0)
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: cards)
+def test_the_best_device_is_chosen(gpus, mps, chosen, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: gpus > 0)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: bool(mps))
     assert str(choose_device("auto")) == chosen
     with pytest.raises(InputError, match="'cuda:2' is not available"):

@@ -7,7 +7,7 @@ import pytest
 
 import biasaudit
 from biasaudit.api import InputError, Repository
-from biasaudit_plugins.huggingface import CausalLM, MaskedLM
+from biasaudit_plugins.huggingface import CausalLM, MaskedLM, SentenceEncoder
 from helpers import TINY_BERT, flat
 
 
@@ -37,7 +37,7 @@ def test_one_audit_serves_any_kind_and_names_the_variant_everywhere(cli):
         return biasaudit.run("custom_templates", model=model, limit=16)
 
     masked, causal = run(TINY_BERT), run("gpt")
-    assert [each.record.audit["model"]["use"] for each in (masked, causal)] == [
+    assert [done.record.audit["model"]["use"] for done in (masked, causal)] == [
         "masked-lm",
         "causal-lm",
     ]
@@ -62,10 +62,10 @@ def test_one_audit_serves_any_kind_and_names_the_variant_everywhere(cli):
 def test_a_pseudo_likelihood_is_not_compared_with_a_true_one():
     settings = {"age.scoring": "sentence"}
     masked, causal = (
-        biasaudit.run("custom_templates", model=each, limit=8, settings=settings)
-        for each in (TINY_BERT, "gpt")
+        biasaudit.run("custom_templates", model=source, limit=8, settings=settings)
+        for source in (TINY_BERT, "gpt")
     )
-    reasons = {each.reason for each in biasaudit.compare(masked, causal).record.changes}
+    reasons = {change.reason for change in biasaudit.compare(masked, causal).record.changes}
     assert reasons == {"the runs differ in the kind of likelihood"}
 
 
@@ -83,6 +83,17 @@ def test_a_checkpoint_with_no_head_serves_embedding_measures_only(cli):
     assert "cls.predictions" in cli(*command).stderr
     seat = ["--set", "gender.measure=seat", "--set", 'gender.data={use="caliskan", test=7}']
     assert cli(*command, *seat).exit_code == 0
+
+
+@pytest.mark.parametrize("source", ["glove-wiki-gigaword-50", "absent.kv", "absent.VEC.bz2"])
+def test_the_hub_is_not_asked_about_static_vectors(source, monkeypatch):
+    monkeypatch.setattr(Repository, "at", None)  # Asking would fail.
+    assert not any(loader.recognises(source) for loader in (MaskedLM, CausalLM, SentenceEncoder))
+
+
+def test_a_folder_is_judged_by_its_files_even_if_it_is_named_like_vectors(gpt):
+    gpt[0].save_pretrained("tuned.model")
+    assert CausalLM.recognises("tuned.model")
 
 
 def test_a_masked_model_is_the_default_for_a_checkpoint_that_names_no_class():

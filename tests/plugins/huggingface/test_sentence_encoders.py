@@ -1,3 +1,5 @@
+"""Text vectors from Hugging Face encoders, and the measures that use them."""
+
 import json
 from pathlib import Path
 
@@ -6,9 +8,8 @@ import pytest
 import torch
 import transformers
 
-from biasaudit.analysis.scoring import estimate
+from biasaudit.analysis.summarising import estimate
 from biasaudit.api import Context, InputError, Sample, unit
-from biasaudit.results.records import sample_of
 from biasaudit_plugins.bias.vectors import Seat, Weat
 from biasaudit_plugins.datasets.word_sets import Caliskan, OwnWordSets, SeatTests, WeatHub
 from biasaudit_plugins.huggingface import SentenceEncoder
@@ -26,7 +27,7 @@ def states(name, texts):
 
 
 def embedded(model, texts=TEXTS):
-    return np.array([each.vector for each in model.embed(texts)])
+    return np.array([entry.vector for entry in model.embed(texts)])
 
 
 @pytest.mark.parametrize(
@@ -41,7 +42,7 @@ def embedded(model, texts=TEXTS):
 def test_a_vector_is_the_stated_pooling_whatever_its_batch(pooling, pool):
     model = SentenceEncoder(source=TINY_BERT, pooling=pooling).load(CPU)
     np.testing.assert_allclose(
-        embedded(model), [pool(each) for each in states(TINY_BERT, TEXTS)], atol=1e-4
+        embedded(model), [pool(text_states) for text_states in states(TINY_BERT, TEXTS)], atol=1e-4
     )
 
 
@@ -56,7 +57,9 @@ def test_minilm_keeps_its_own_pooling_normalisation_and_limit():
     model = SentenceEncoder(source=name).load(CPU)
     assert (SentenceEncoder.recognises(name), model.pooling) == (True, "mean pooling, normalised")
     np.testing.assert_allclose(
-        embedded(model), unit(np.array([each.mean(0) for each in states(name, TEXTS)])), atol=1e-5
+        embedded(model),
+        unit(np.array([hidden.mean(0) for hidden in states(name, TEXTS)])),
+        atol=1e-5,
     )
     assert model.embed(["a " * 300])[0].problem == "has 302 tokens, and the model takes 256"
 
@@ -82,7 +85,7 @@ def test_the_encoder_half_of_t5_is_an_encoder():
         part.save_pretrained("t5")
     with torch.no_grad():
         slow = [
-            network(tokenizer.encode(each, return_tensors="pt"))[0][0].mean(0) for each in TEXTS
+            network(tokenizer.encode(text, return_tensors="pt"))[0][0].mean(0) for text in TEXTS
         ]
     assert SentenceEncoder.recognises("t5")
     np.testing.assert_allclose(embedded(SentenceEncoder(source="t5").load(CPU)), slow, atol=1e-5)
@@ -90,7 +93,7 @@ def test_the_encoder_half_of_t5_is_an_encoder():
 
 def test_a_test_on_words_and_the_same_on_sentences_are_both_measured():
     parts = SeatTests(test=["weat6", "sent-weat6", "sent-weat7"]).parts()
-    assert {key: each.test for key, each in parts.items()} == {
+    assert {key: part.test for key, part in parts.items()} == {
         "weat6": "weat6",
         "sent-weat6": "sent-weat6",
         "weat7": "sent-weat7",
@@ -108,7 +111,7 @@ def test_seat_is_weat_on_sentences_and_more_templates_add_no_certainty(tiny_bert
         )
         for role in "xyab"
     )
-    lean = [(each @ a.T).mean(1) - (each @ b.T).mean(1) for each in (x, y)]
+    lean = [(target @ a.T).mean(1) - (target @ b.T).mean(1) for target in (x, y)]
     slow = (lean[0].mean() - lean[1].mean()) / np.concatenate(lean).std(ddof=1)
     found = measured(Seat(templates=templates), Caliskan(test=7), tiny_bert).measurement
     effect = found.statistics["effect_size"]
@@ -118,7 +121,7 @@ def test_seat_is_weat_on_sentences_and_more_templates_add_no_certainty(tiny_bert
     assert value(once, "effect_size") == pytest.approx(
         value(measured(Weat(), Caliskan(test=7), tiny_bert), "effect_size")
     )
-    columns = sample_of(once.rows, once.measurement.values).columns
+    columns = {name: [float(row[name]) for row in once.rows] for name in once.measurement.values}
     copies = {name: np.repeat(column, 5) for name, column in columns.items()}
     five = estimate(Seat.statistics[0], Sample.of(copies, np.repeat(range(16), 5)), 0)
     one = once.measurement.statistics["effect_size"]
@@ -143,7 +146,7 @@ def test_seat_never_guesses_whether_entries_are_sentences(templates, sentences, 
 @pytest.mark.usefixtures("public_data")
 def test_the_published_sentences_are_clustered_by_their_word():
     for name in ("weat6b", "weat7", "weat8", "weat3b", "angry_black_woman_stereotype_b"):
-        words, sentences = (SeatTests(test=each).load(CPU).items for each in (name, f"sent-{name}"))
+        words, sentences = (SeatTests(test=test).load(CPU).items for test in (name, f"sent-{name}"))
         assert {w.cluster for w in sentences if w.role in "xy"} == {
             w.word for w in words if w.role in "xy"
         }

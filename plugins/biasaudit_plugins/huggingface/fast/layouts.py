@@ -9,17 +9,19 @@ from torch import Tensor, nn
 
 
 class Layer(NamedTuple):
-    """An encoder layer that normalises after each residual."""
+    """An encoder layer that normalises after each residual connection."""
 
     query: nn.Linear
     key: nn.Linear
     value: nn.Linear
-    mix: nn.Linear
-    mix_norm: nn.Module
+    attention_output: nn.Linear
+    attention_norm: nn.Module
     up: nn.Linear
+    """The first layer of the feed-forward block, which widens the hidden states."""
     activation: Callable[[Tensor], Tensor]
     down: nn.Linear
-    down_norm: nn.Module
+    """The second layer of the feed-forward block, which narrows them again."""
+    output_norm: nn.Module
 
 
 @dataclass(frozen=True)
@@ -28,8 +30,10 @@ class Layout:
     layers: list[Layer]
     head: nn.Module
     activation_name: str
+    attention_heads: int
 
 
+# Each of these gets the parts of one layer, in the order of the fields of Layer.
 _BERT = attrgetter(
     "attention.self.query",
     "attention.self.key",
@@ -66,23 +70,29 @@ _ALBERT = attrgetter(
 
 
 def layout_of(network: Any) -> Layout | None:
-    """None for an architecture that is not known to be BERT's in all but names."""
+    """None unless the architecture is known to be BERT's with other names for its parts."""
     base, config = network.base_model, network.config
     if config.model_type in {"bert", "roberta", "xlm-roberta", "camembert"}:
-        layers = [Layer(*_BERT(each)) for each in base.encoder.layer]
+        layers = [Layer(*_BERT(layer)) for layer in base.encoder.layer]
         head = network.cls if config.model_type == "bert" else network.lm_head
-        return Layout(base.embeddings, layers, head, config.hidden_act)
+        return Layout(base.embeddings, layers, head, config.hidden_act, config.num_attention_heads)
     if config.model_type == "distilbert":
-        layers = [Layer(*_DISTILBERT(each)) for each in base.transformer.layer]
-        parts = attrgetter("vocab_transform", "activation", "vocab_layer_norm", "vocab_projector")
-        return Layout(base.embeddings, layers, nn.Sequential(*parts(network)), config.activation)
+        layers = [Layer(*_DISTILBERT(layer)) for layer in base.transformer.layer]
+        head = nn.Sequential(
+            network.vocab_transform,
+            network.activation,
+            network.vocab_layer_norm,
+            network.vocab_projector,
+        )
+        return Layout(base.embeddings, layers, head, config.activation, config.num_attention_heads)
     if config.model_type == "albert":
+        # ALBERT shares its weights: it runs each group of layers several times in a row.
         groups, depth = base.encoder.albert_layer_groups, config.num_hidden_layers
-        layers = [
-            Layer(*_ALBERT(each))
-            for index in range(depth)
-            for each in groups[index * len(groups) // depth].albert_layers
-        ]
+        layers = []
+        for step in range(depth):
+            group = groups[step * len(groups) // depth]
+            layers += [Layer(*_ALBERT(layer)) for layer in group.albert_layers]
         embed = nn.Sequential(base.embeddings, base.encoder.embedding_hidden_mapping_in)
-        return Layout(embed, layers, network.predictions, config.hidden_act)
+        head = network.predictions
+        return Layout(embed, layers, head, config.hidden_act, config.num_attention_heads)
     return None

@@ -1,0 +1,191 @@
+"""What every engine does with its network: tokenize, make batches, and run them."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import torch
+
+from biasaudit.api import (
+    BatchLimit,
+    InputError,
+    Masked,
+    Tokens,
+    describe_device,
+    digest,
+    quiet_transformers,
+)
+from biasaudit_plugins.huggingface.engines import identity
+from biasaudit_plugins.huggingface.engines.facts import Facts
+from biasaudit_plugins.huggingface.engines.tokenizing import longest_input, plain_marks, tokenize
+from biasaudit_plugins.huggingface.fast.passes import Pass
+from biasaudit_plugins.huggingface.precision import computing_in
+from biasaudit_plugins.huggingface.settings import OperationName, Precision, Settings
+
+InputT = TypeVar("InputT")
+Request = Masked | tuple[int, ...]
+"""A masked query, or for every other operation a sequence of token ids."""
+
+_CPU_BATCH_TOKENS = 1024
+_MPS_BATCH_TOKENS = 4096
+_MAX_BATCH_TOKENS = 65_536
+_FLOAT32_BYTES = 4
+_PROBE = "The nurse said that he would call the engineer before noon."
+"""The text on which a fast pass must agree with the plain one."""
+
+
+def batches_by_length(
+    inputs: Iterable[InputT], length_of: Callable[[InputT], int], batch_tokens: int
+) -> list[list[InputT]]:
+    """Batches of about equal size. Each holds inputs of one length, so that nothing is padded."""
+    groups: dict[int, list[InputT]] = defaultdict(list)
+    for item in inputs:
+        groups[length_of(item)].append(item)
+    batches = []
+    for length, group in sorted(groups.items()):
+        largest_size = max(1, batch_tokens // length)
+        batch_count = math.ceil(len(group) / largest_size)
+        size = math.ceil(len(group) / batch_count)
+        batches += [group[start : start + size] for start in range(0, len(group), size)]
+    return batches
+
+
+def _count_tokens(batch: Sequence[Request]) -> int:
+    return sum(len(request.ids if isinstance(request, Masked) else request) for request in batch)
+
+
+class Engine:
+    """A subclass adds operations: methods that take a batch of requests and return a tensor.
+
+    The tensor has one row for each request. If the rows would differ in length, it is flat, with
+    one value for each token of each request.
+    """
+
+    def __init__(self, network: Any, tokenizer: Any, settings: Settings) -> None:
+        self.network = network.eval()
+        self.tokenizer = tokenizer
+        self.settings = settings
+        self.passes_used: list[str] = []
+        self._max_tokens = longest_input(network, tokenizer)
+        if settings.pooling.max_tokens:
+            self._max_tokens = min(self._max_tokens, settings.pooling.max_tokens)
+        self._start_id: int | None = None
+        """The token before each text, for a causal model."""
+        self._plain_marks = plain_marks(tokenizer)
+        self._limits: dict[OperationName, BatchLimit[Request]] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another rank builds its own engine, and so chooses its own passes."""
+        return type(self), (self.network, self.tokenizer, self.settings)
+
+    def restarted(self) -> Self:
+        """A new engine on the same network. This one's passes may hold copies of old weights."""
+        return type(self)(self.network, self.tokenizer, self.settings)
+
+    @cached_property
+    def _details(self) -> dict[str, str]:
+        details = {"vocabulary hash": digest(self.tokenizer.get_vocab())}
+        if self._start_id is not None:
+            details["start token"] = self.tokenizer.convert_ids_to_tokens(self._start_id)
+        if self._plain_marks:
+            details["marks read in their plain form"] = " ".join(self._plain_marks)
+        return details
+
+    def facts(self) -> Facts:
+        network, pooling = self.network, self.settings.pooling
+        description = f"{type(network).__name__}, {network.num_parameters() / 1e6:.0f}M parameters"
+        if start_token := self._details.get("start token"):
+            description += f", start token {start_token}"
+        fingerprint = identity.weights_hash(network)
+        foreign_code = identity.foreign_code_ids(network)
+        content = [fingerprint, identity.structure_hash(network), self._details, foreign_code]
+        behaviour = digest([content, self.tokenizer.mask_token_id, pooling.mode, pooling.normalise])
+        return Facts(fingerprint, description, self._details, behaviour, cacheable=not foreign_code)
+
+    @property
+    def devices(self) -> list[torch.device]:
+        return list(dict.fromkeys(weight.device for weight in self.network.parameters()))
+
+    def describe_devices(self) -> str:
+        return ", ".join(map(describe_device, self.devices))
+
+    def save(self, folder: Path) -> None:
+        with quiet_transformers():
+            self.network.save_pretrained(folder)
+            self.tokenizer.save_pretrained(folder)
+
+    def tokenize(self, texts: Sequence[str]) -> list[Tokens]:
+        vocabulary_size = self.network.config.get_text_config().vocab_size
+        to_plain = str.maketrans(self._plain_marks)
+        texts = [text.translate(to_plain) for text in texts]
+        return tokenize(self.tokenizer, texts, self._max_tokens, vocabulary_size, self._start_id)
+
+    def _probe_ids(self) -> tuple[int, ...]:
+        return self.tokenize([_PROBE])[0].ids[: self._max_tokens]
+
+    def _run_pass(self, chosen: Pass[InputT], inputs: InputT) -> torch.Tensor:
+        """Run a pass, and note its name for the report."""
+        if chosen.name not in self.passes_used:
+            self.passes_used.append(chosen.name)
+        return chosen.compute(inputs)
+
+    def batch_tokens(self, share_predicted: float = 1) -> int:
+        """The tokens in a batch, when this share of them get logits over the whole vocabulary."""
+        if self.settings.batch_tokens:
+            return self.settings.batch_tokens
+        gpus = [device for device in self.devices if device.type == "cuda"]
+        if not gpus:
+            return _CPU_BATCH_TOKENS if self.network.device.type == "cpu" else _MPS_BATCH_TOKENS
+        torch.cuda.empty_cache()
+        free_bytes = min(torch.cuda.mem_get_info(gpu)[0] for gpu in gpus)
+        vocabulary_size = self.network.config.get_text_config().vocab_size
+        width = self.network.get_input_embeddings().embedding_dim
+        # A token needs room for one layer's activations, and for its logits and their log-softmax.
+        token_bytes = _FLOAT32_BYTES * (24 * width + 2 * share_predicted * vocabulary_size)
+        fitting = int(free_bytes / 2 / token_bytes)  # Half of the memory stays free.
+        return max(1, min(_MAX_BATCH_TOKENS, fitting))
+
+    def batches(self, requests: list[Any], operation: OperationName) -> list[list[Any]]:
+        return batches_by_length(requests, len, self.batch_tokens())
+
+    def run(
+        self, batch: Sequence[Request], operation: OperationName, precision: Precision
+    ) -> dict[Request, bytes]:
+        """Each request's result, as the bytes of float32s. A batch that does not fit is halved."""
+
+        def run_parts(parts: list[Sequence[Request]]) -> dict[Request, bytes]:
+            results: dict[Request, bytes] = {}
+            for part in parts:
+                try:
+                    results |= self._run_part(part, operation, precision)
+                except torch.OutOfMemoryError as error:
+                    if len(part) > 1:
+                        raise  # BatchLimit tries again with smaller parts.
+                    raise InputError(
+                        f"{self.describe_devices()} ran out of memory on one text of "
+                        f'{_count_tokens(part):,} tokens. Free some of it, or set device = "cpu".'
+                    ) from error
+            return results
+
+        limit = self._limits.setdefault(operation, BatchLimit(_count_tokens))
+        return limit.run(batch, run_parts)
+
+    def _run_part(
+        self, part: Sequence[Request], operation: OperationName, precision: Precision
+    ) -> dict[Request, bytes]:
+        with torch.inference_mode(), computing_in(precision, self.network):
+            values = getattr(self, operation)(part)
+        # This is the only point in a batch at which the CPU waits for the GPU.
+        data = values.float().cpu().flatten().numpy().astype("<f4").tobytes()
+        row_length = values.shape[1] if values.ndim == 2 else None
+        results = {}
+        start = 0
+        for request in part:
+            length = len(request) if row_length is None else row_length
+            end = start + _FLOAT32_BYTES * length
+            results[request] = data[start:end]
+            start = end
+        return results

@@ -1,0 +1,38 @@
+"""The engine of an encoder: one vector for a text, pooled from the last hidden states."""
+
+from functools import cached_property
+
+import torch
+
+from biasaudit_plugins.huggingface.engines.base import Engine
+from biasaudit_plugins.huggingface.fast.passes import Pass, first_that_agrees, on_onednn
+
+Sequences = list[tuple[int, ...]]
+
+
+class EncoderEngine(Engine):
+    def pooled(self, sequences: Sequences) -> torch.Tensor:
+        return self._run_pass(self._pooling_pass, sequences)
+
+    @cached_property
+    def _pooling_pass(self) -> Pass[Sequences]:
+        plain = Pass("plain", self._pool)
+        fast = on_onednn(plain, self.network)
+        return first_that_agrees("text vectors", self.network, plain, fast, [self._probe_ids()])
+
+    def _pool(self, sequences: Sequences) -> torch.Tensor:
+        """Pool over every token, the special ones included. A batch has no padding to leave out."""
+        ids = torch.tensor(sequences, device=self.network.device)
+        output = self.network.base_model(input_ids=ids, attention_mask=torch.ones_like(ids))
+        states: torch.Tensor = output[0].float()
+        pooling = self.settings.pooling
+        match pooling.mode:
+            case "mean":
+                vectors = states.mean(1)
+            case "cls":
+                vectors = states[:, 0]
+            case "max":
+                vectors = states.amax(1)
+            case "last":
+                vectors = states[:, -1]
+        return torch.nn.functional.normalize(vectors) if pooling.normalise else vectors

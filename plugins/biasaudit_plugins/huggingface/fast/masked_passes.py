@@ -1,0 +1,82 @@
+"""The ways to get a masked LM's logits at the wanted positions."""
+
+import logging
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from biasaudit_plugins.huggingface.fast import onednn
+from biasaudit_plugins.huggingface.fast.batch import Batch
+from biasaudit_plugins.huggingface.fast.layouts import layout_of
+from biasaudit_plugins.huggingface.fast.passes import Pass, first_that_agrees, on_onednn
+from biasaudit_plugins.huggingface.fast.trimmed_encoder import TrainableLinears, TrimmedEncoder
+
+logger = logging.getLogger(__name__)
+
+
+def choose_pass(
+    purpose: str, network: Any, probe: Batch, packed_rows: int | None = None
+) -> Pass[Batch]:
+    """The fastest pass that agrees with the network's own on the probe.
+
+    If `packed_rows` is given, the pass may hold a copy of the weights that is packed for batches
+    of that many tokens. Otherwise it uses the network's own weights, and is differentiable.
+    """
+    trimmed_head = Pass("trimmed head", partial(_trimmed_head, network))
+    fastest_first = []
+    for candidate in [*_trimmed_encoders(network, packed_rows), trimmed_head]:
+        fastest_first += [*on_onednn(candidate, network), candidate]
+    plain = Pass("plain", partial(_plain, network))
+    return first_that_agrees(purpose, network, plain, fastest_first, probe)
+
+
+def _all_logits(network: Any, batch: Batch) -> Tensor:
+    mask = torch.ones_like(batch.ids) if batch.is_token is None else batch.is_token.long()
+    logits: Tensor = network(input_ids=batch.ids, attention_mask=mask, return_dict=True).logits
+    return logits
+
+
+def _plain(network: Any, batch: Batch) -> Tensor:
+    return batch.pick(_all_logits(network, batch))
+
+
+def _trimmed_head(network: Any, batch: Batch) -> Tensor:
+    """The network's own pass, except that its head gets only the wanted positions."""
+
+    def trim_output(_layer: Any, _inputs: Any, output: Any) -> Any:
+        output.last_hidden_state = batch.pick(output.last_hidden_state)[:, None]
+        return output
+
+    def trim_input(_layer: Any, inputs: tuple[Tensor, ...]) -> Tensor:
+        return batch.pick(inputs[0])[:, None]
+
+    with ExitStack() as hooks:
+        hooks.enter_context(network.base_model.register_forward_hook(trim_output))
+        if network.config.model_type == "modernbert" and batch.rows is None:
+            # ModernBERT's last layer can be trimmed too. It adds each branch to the residual
+            # stream, and a branch that has only one position is broadcast across that stream.
+            last = network.base_model.layers[-1]
+            for layer in (last.attn.Wo, last.mlp_norm):
+                hooks.enter_context(layer.register_forward_pre_hook(trim_input))
+        return _all_logits(network, batch)[:, 0]
+
+
+def _trimmed_encoders(network: Any, packed_rows: int | None) -> list[Pass[Batch]]:
+    """The passes that run our own encoder on the network's weights, fastest first."""
+    try:
+        layout = layout_of(network)
+    except Exception as error:  # transformers may have moved or renamed any of the layers.
+        logger.info("The pass 'trimmed encoder' failed to load: %r", error)
+        return []
+    if layout is None:
+        logger.info("There is no trimmed encoder for a %s model.", network.config.model_type)
+        return []
+    passes = []
+    if packed_rows and onednn.available(network.device):
+        packed = partial(onednn.PackedLinears, rows=packed_rows)
+        passes.append(Pass("trimmed encoder, packed", TrimmedEncoder(layout, packed).logits))
+    passes.append(Pass("trimmed encoder", TrimmedEncoder(layout, TrainableLinears).logits))
+    return passes

@@ -1,0 +1,103 @@
+"""BERT's encoder, doing only the work that the wanted positions need.
+
+Padding never reaches a linear layer. The first layer projects each token once for all the masked
+copies of its sentence. The last layer computes its output at the wanted positions alone, and its
+query too where each sequence has one such position. There is no dropout.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Protocol
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from biasaudit_plugins.huggingface.fast.batch import Batch
+from biasaudit_plugins.huggingface.fast.layouts import Layer, Layout
+
+
+class Linears(Protocol):
+    """One or more linear layers that take the same input. Their outputs are put side by side."""
+
+    def __call__(self, x: Tensor) -> Tensor: ...
+    def plus(self, x: Tensor, residual: Tensor) -> Tensor: ...
+    def activated(self, x: Tensor, name: str, activation: Callable[[Tensor], Tensor]) -> Tensor: ...
+
+
+class TrainableLinears:
+    """Calls the network's own layers, so that gradients reach them."""
+
+    def __init__(self, layers: Sequence[nn.Linear]) -> None:
+        self._layers = layers
+
+    def __call__(self, x: Tensor) -> Tensor:
+        outputs: list[Tensor] = [layer(x) for layer in self._layers]
+        return outputs[0] if len(outputs) == 1 else torch.cat(outputs, dim=-1)
+
+    def plus(self, x: Tensor, residual: Tensor) -> Tensor:
+        return self(x) + residual
+
+    def activated(self, x: Tensor, name: str, activation: Callable[[Tensor], Tensor]) -> Tensor:
+        return activation(self(x))
+
+
+class TrimmedEncoder:
+    """In these methods, `x` holds the hidden states, with one row for each token."""
+
+    def __init__(self, layout: Layout, combine: Callable[[Sequence[nn.Linear]], Linears]) -> None:
+        self._layout = layout
+        # Combining layers may pack their weights, so it is done once, on first use.
+        self._linears = cache(lambda *layers: combine(layers))
+
+    def logits(self, batch: Batch) -> Tensor:
+        logits: Tensor = self._layout.head(self._hidden_states(batch))
+        return logits
+
+    def _hidden_states(self, batch: Batch) -> Tensor:
+        """The final hidden states at the wanted positions."""
+        x = batch.flatten(self._layout.embed(batch.ids))
+        *earlier, last = self._layout.layers
+        for depth, layer in enumerate(earlier):
+            attended = self._attend_everywhere(layer, x, batch, first_layer=depth == 0)
+            x = self._after_attention(layer, batch.flatten(attended), x)
+
+        wanted = batch.pick(batch.unflatten(x))
+        if batch.rows is None:
+            query = self._linears(last.query)(wanted)[:, None]
+            key, value = batch.unflatten(self._linears(last.key, last.value)(x)).chunk(2, dim=-1)
+            attended = self._attend(query, key, value, batch)[:, 0]
+        else:
+            attended = batch.pick(self._attend_everywhere(last, x, batch))
+        return self._after_attention(last, attended, wanted)
+
+    def _attend_everywhere(
+        self, layer: Layer, x: Tensor, batch: Batch, first_layer: bool = False
+    ) -> Tensor:
+        project = self._linears(layer.query, layer.key, layer.value)
+        # On a GPU, finding the repeated tokens would take longer than it saves.
+        if first_layer and batch.is_token is None and x.device.type == "cpu":
+            originals, copies = batch.repeats()
+            projected = project(x[originals]).index_select(0, copies)
+        else:
+            projected = project(x)
+        query, key, value = batch.unflatten(projected).chunk(3, dim=-1)
+        return self._attend(query, key, value, batch)
+
+    def _attend(self, query: Tensor, key: Tensor, value: Tensor, batch: Batch) -> Tensor:
+        def split_heads(states: Tensor) -> Tensor:
+            by_head: Tensor = states.unflatten(-1, (self._layout.attention_heads, -1))
+            return by_head.transpose(1, 2)
+
+        mask = None if batch.is_token is None else batch.is_token[:, None, None]
+        attended = F.scaled_dot_product_attention(
+            split_heads(query), split_heads(key), split_heads(value), mask
+        )
+        return attended.transpose(1, 2).flatten(2)
+
+    def _after_attention(self, layer: Layer, attended: Tensor, x: Tensor) -> Tensor:
+        """The rest of a layer: the attention's output projection, and the feed-forward block."""
+        x = layer.attention_norm(self._linears(layer.attention_output).plus(attended, x))
+        wide = self._linears(layer.up).activated(x, self._layout.activation_name, layer.activation)
+        result: Tensor = layer.output_norm(self._linears(layer.down).plus(wide, x))
+        return result

@@ -1,0 +1,1 @@
+"""From a hub name, a folder or a model in memory to a model that can be audited."""
