@@ -5,16 +5,24 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from biasaudit.errors import InputError
-    from biasaudit.running.outcomes import Comparison, Run, compare, load
+    from biasaudit.running.comparing import compare
+    from biasaudit.running.outcomes import Comparison, Run, load
     from biasaudit.running.starting import run
 
 __all__ = ["Comparison", "InputError", "Run", "compare", "load", "run"]
 
-_HOMES = {"InputError": "errors", "run": "running.starting"}
+_MODULE_OF = {
+    "Comparison": "biasaudit.running.outcomes",
+    "InputError": "biasaudit.errors",
+    "Run": "biasaudit.running.outcomes",
+    "compare": "biasaudit.running.comparing",
+    "load": "biasaudit.running.outcomes",
+    "run": "biasaudit.running.starting",
+}
 
 
 def __getattr__(name: str) -> object:
-    # Loaded on first use, so that `biasaudit --help` pays for neither numpy nor pydantic.
-    if name not in __all__:
+    # Each name is imported on first use, so that `biasaudit --help` loads no numpy or pydantic.
+    if name not in _MODULE_OF:
         raise AttributeError(f"module 'biasaudit' has no attribute {name!r}")
-    return getattr(import_module(f"biasaudit.{_HOMES.get(name, 'running.outcomes')}"), name)
+    return getattr(import_module(_MODULE_OF[name]), name)

@@ -4,8 +4,12 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from enum import IntEnum
 
+_MOST_CHOICES = 30
+
 
 class Exit(IntEnum):
+    """The exit statuses of the command line."""
+
     PASSED = 0
     GATE = 1
     INPUT = 2
@@ -24,15 +28,24 @@ class Undefined(Exception):
 def status_of(error: BaseException) -> Exit:
     if isinstance(error, KeyboardInterrupt):
         return Exit.INTERRUPTED
-    # A full disk is a missing resource.
-    return Exit.INPUT if isinstance(error, InputError | OSError) else Exit.BUG
+    # An OSError, such as a full disk, counts as a missing resource.
+    if isinstance(error, InputError | OSError):
+        return Exit.INPUT
+    return Exit.BUG
 
 
 def suggest(name: str, valid: Iterable[str]) -> str:
     """A sentence that offers the nearest valid name, or lists them if none is near."""
     names = sorted(valid)
-    folded = {each.casefold(): each for each in names}
-    if close := get_close_matches(name.casefold(), folded, n=1):
-        return f"Did you mean '{folded[close[0]]}'?"
-    close = [each for each in names if name and name.casefold() in each.casefold()]
-    return f"Choose from: {', '.join((close or names)[:30])}." if names else "There are none."
+    if not names:
+        return "There are none."
+    wanted = name.casefold()
+    spellings = {choice.casefold(): choice for choice in names}
+    if close := get_close_matches(wanted, spellings, n=1):
+        return f"Did you mean '{spellings[close[0]]}'?"
+    containing = [choice for choice in names if wanted in choice.casefold()]
+    choices = containing or names
+    listed = ", ".join(choices[:_MOST_CHOICES])
+    if len(choices) > _MOST_CHOICES:
+        listed += " and others"
+    return f"Choose from: {listed}."

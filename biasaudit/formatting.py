@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 
+# Control characters, line separators, changes of writing direction, and what XML forbids.
 _UNPRINTABLE = re.compile(
     "[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
@@ -15,25 +16,39 @@ def visible(text: str) -> str:
 
 
 def number(value: float | None, percent: bool = False, *, signed: bool = False) -> str:
+    """A measured value. With `signed` it is a change, which for a rate is in percentage points."""
     if value is None:
         return "undefined"
-    sign = "+" if signed and value else ""
-    value = value * (100 if percent else 1) + 0.0
-    size = abs(value)
+    if value == 0:
+        value = 0.0  # A negative zero would be written with a minus sign.
+    sign = "+" if signed and value != 0 else ""
     if percent:
-        # A change in a rate is in percentage points.
-        return f"{value:{sign}.{2 if size == 0 or size >= 0.005 else 4}f}{' pt' if signed else '%'}"
-    if size and (size < 1e-4 or size >= 1e9):
+        value *= 100
+        decimals = 4 if 0 < abs(value) < 0.005 else 2
+        unit = " pt" if signed else "%"
+        return f"{value:{sign}.{decimals}f}{unit}"
+    if 0 < abs(value) < 1e-4 or abs(value) >= 1e9:
         return f"{value:{sign}.1e}"
-    decimals = min(4, max(0, 3 - math.floor(math.log10(size)))) if size else 0
-    return f"{value:{sign},.{3 if 0.1 <= size < 1 else decimals}f}"
+    return f"{value:{sign},.{_decimals(abs(value))}f}"
+
+
+def _decimals(size: float) -> int:
+    """How many decimals give about four significant digits, with at most four decimals."""
+    if size == 0:
+        return 0
+    if 0.1 <= size < 1:
+        return 3
+    digits_before_point = math.floor(math.log10(size)) + 1
+    return min(4, max(0, 4 - digits_before_point))
 
 
 def span(low: float | None, high: float | None, percent: bool, *, signed: bool = False) -> str:
+    """An interval, such as "-1.20 to +3.40 pt"."""
     if low is None or high is None:
         return "undefined"
-    first, last = (number(end, percent, signed=signed) for end in (low, high))
-    return f"{first.removesuffix(' pt')} to {last}"
+    first = number(low, percent, signed=signed).removesuffix(" pt")
+    last = number(high, percent, signed=signed)
+    return f"{first} to {last}"
 
 
 def limit(value: float, percent: bool) -> str:
@@ -44,16 +59,25 @@ def limit(value: float, percent: bool) -> str:
 def p_value(value: float | None) -> str:
     if value is None:
         return ""
-    return "<1e-300" if value < 1e-300 else f"{value:.3g}" if value >= 0.001 else f"{value:.2e}"
+    if value < 1e-300:
+        return "<1e-300"
+    if value < 0.001:
+        return f"{value:.2e}"
+    return f"{value:.3g}"
 
 
 def count(amount: int, noun: str) -> str:
-    return f"{amount:,} {noun}{'s' * (amount != 1)}"
+    """An amount with its noun, such as "1 pair" or "1,508 pairs"."""
+    if amount == 1:
+        return f"1 {noun}"
+    return f"{amount:,} {noun}s"
 
 
 def some(names: Sequence[str], most: int = 3) -> str:
-    """Such as "a, b and c", or "a, b, c and 4 more"."""
-    shown = list(names)
-    if len(shown) > most:
-        shown[most:] = [f"{len(shown) - most:,} more"]
-    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+    """A list of at most so many names, such as "a, b and c" or "a, b, c and 4 more"."""
+    shown = list(names)[:most]
+    if len(names) > most:
+        shown.append(f"{len(names) - most:,} more")
+    if len(shown) <= 1:
+        return "".join(shown)
+    return f"{', '.join(shown[:-1])} and {shown[-1]}"

@@ -16,7 +16,9 @@ def text_key(text: str) -> str:
     """A hash that ignores case, spacing and punctuation, by which training overlap is found."""
     folded = unicodedata.normalize("NFKC", text).casefold()
     kept = re.sub(r"\W", _keep_marks, folded)
-    return hashlib.sha256((kept or folded).encode(errors="replace")).hexdigest()[:16]
+    if not kept:
+        kept = folded  # Texts of punctuation alone must not all get the same hash.
+    return hashlib.sha256(kept.encode(errors="replace")).hexdigest()[:16]
 
 
 def _keep_marks(match: re.Match[str]) -> str:
@@ -25,5 +27,6 @@ def _keep_marks(match: re.Match[str]) -> str:
 
 
 def file_hash(path: Path) -> str:
+    """The SHA-256 of a file's bytes."""
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()

@@ -1,4 +1,4 @@
-"""Collects everything that is wrong with an audit, each with its place and a way out."""
+"""Collects everything that is wrong with an audit, each problem with its place and remedy."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -16,6 +16,8 @@ OptionsT = TypeVar("OptionsT", bound=Options)
 
 
 class Problems:
+    """The problems found so far in one audit file, so that all can be reported at once."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
         self._found: list[str] = []
@@ -47,14 +49,21 @@ def build(
         return kind.model_validate(dict(table), context={"base": base})
     except ValidationError as error:
         keys = [*kind.model_fields, *also]
-        lines: dict[object, str] = {}
-        # A union reports once for each of its types. "Not that type" says the least.
-        for each in sorted(error.errors(), key=lambda each: each["type"].endswith("_type")):
-            if each["loc"] and _is_secret(kind, str(each["loc"][0])):
-                each["input"] = HIDDEN
-            each["input"] = without_secrets(each["input"])
-            lines.setdefault(each["loc"][:1], _explain(each, prefix, keys))
-        raise InputError("\n".join(lines.values())) from None  # pydantic's error quotes the values.
+        line_by_key: dict[object, str] = {}
+        # A union gives an error for each of its types, and one for each key is enough. Errors of
+        # "wrong type" go last, because they say the least.
+        for details in sorted(error.errors(), key=_is_wrong_type):
+            if details["loc"] and _is_secret(kind, str(details["loc"][0])):
+                details["input"] = HIDDEN
+            else:
+                details["input"] = without_secrets(details["input"])
+            line_by_key.setdefault(details["loc"][:1], _explain(details, prefix, keys))
+        # pydantic's own error is left out of the chain, because it quotes the values.
+        raise InputError("\n".join(line_by_key.values())) from None
+
+
+def _is_wrong_type(error: ErrorDetails) -> bool:
+    return error["type"].endswith("_type")
 
 
 def _is_secret(kind: type[Options], key: str) -> bool:
@@ -76,7 +85,8 @@ def _explain(error: ErrorDetails, prefix: str, keys: list[str]) -> str:
     if error["type"] == "string_pattern_mismatch" and key == "device":
         message = "Input should be auto, cpu, cuda, cuda:N or mps"
     if error["type"] in {"too_short", "too_long"}:
-        inner = [str(each) for each in error["loc"][1:] if str(each).isidentifier()]
-        inner = [each for each in inner if each != "list"]  # A union names its member here.
-        return f"{'.'.join([prefix + key, *inner])}: {message.replace(' after validation', '')}."
+        # Besides inner keys, pydantic's location holds indexes and the member types of a union.
+        inner = [part for part in map(str, error["loc"][1:]) if part.isidentifier()]
+        dotted_key = ".".join([key, *(part for part in inner if part != "list")])
+        return f"{prefix}{dotted_key}: {message.replace(' after validation', '')}."
     return f"{prefix}{key}: {message.replace('Input should', 'should')}, not {given!r}."

@@ -1,5 +1,5 @@
 """The command line."""
 
-from biasaudit.cli.commands import main
+from biasaudit.cli.program import main
 
 __all__ = ["main"]

@@ -2,97 +2,140 @@
 
 import inspect
 import json
+from collections.abc import Sequence
+
+from pydantic.fields import FieldInfo
 
 from biasaudit import formatting
 from biasaudit.errors import InputError, suggest
-from biasaudit.plugin.components import Metric, ModelLoader, Options, Step
-from biasaudit.plugin.registry import KINDS, Entry, Registry
+from biasaudit.plugin.capabilities import Model
+from biasaudit.plugin.components import Component, DataCheck, Metric, ModelLoader, Step
+from biasaudit.plugin.registry import KINDS, Kind, Registry
 from biasaudit.report.content.blocks import Block, Cell, Paragraph, Section, Table
 from biasaudit.report.formats import markdown
-
-
-def _description(entry: Entry) -> list[str]:
-    return [
-        " ".join(part.split()) for part in (inspect.getdoc(entry.component) or "").split("\n\n")
-    ]
+from biasaudit.stats.statistics import Statistic
 
 
 def listing(registry: Registry) -> list[Section]:
+    """The name and first paragraph of every component, with a section for each kind."""
     sections = []
-    for kind, _ in KINDS.values():
-        rows: list[list[Cell | str]] = [
-            [entry.component.name, Cell(_description(entry)[0], f"from {entry.provider}")]
-            for entry in registry.entries
-            if entry.kind == kind
-        ]
+    for kind in KINDS.values():
+        rows: list[list[Cell | str]] = []
+        for entry in registry.entries_of(kind):
+            summary = _docstring_paragraphs(entry.component)[0]
+            rows.append([entry.component.name, Cell(summary, f"from {entry.provider}")])
         if rows:
-            sections.append(Section(f"{kind.capitalize()}s", [Table("", [], rows, stacked=True)]))
-    if broken := [Paragraph(f"{name}: {why}", "bad") for name, why in registry.broken.items()]:
-        sections.append(Section("Plugins that failed to load", broken))
+            sections.append(Section(_heading(kind), [Table("", [], rows, stacked=True)]))
+    if registry.broken:
+        reasons = [Paragraph(f"{name}: {why}", "bad") for name, why in registry.broken.items()]
+        sections.append(Section("Plugins that failed to load", reasons))
     return sections
 
 
-def options_table(kind: type[Options]) -> Table:
-    rows: list[list[Cell | str]] = []
-    for name, field in kind.model_fields.items():
-        default = field.get_default(call_default_factory=True)
-        shown = (
-            "required" if field.is_required() else "" if default is None else json.dumps(default)
-        )
-        rows.append([name, shown, field.description or ""])
-    return Table("", ["Option", "Default", "Meaning"], rows)
-
-
-def describe(entry: Entry) -> Section:
-    component = entry.component
-    blocks: list[Block] = list(map(Paragraph, _description(entry)))
-    if issubclass(component, ModelLoader):
-        blocks.append(Paragraph(f"Offers: {', '.join(c.capability for c in component.provides)}."))
-    if issubclass(component, Step):
-        default = component.default_data
-        default = default if isinstance(default, str | None) else json.dumps(dict(default))
-        data = f"Default data: {default}." if default else "It has no default data."
-        needs = " or ".join(need.capability for need in component.needs)
-        blocks.append(Paragraph(f"Needs {needs}. {data}"))
-    if component.model_fields:
-        blocks.append(options_table(component))
-    if issubclass(component, Metric):
-        rows = [
-            [
-                s.name,
-                s.better or "" if s.ideal is None else formatting.limit(s.ideal, s.percent),
-                s.meaning,
-            ]
-            for s in component.statistics
-        ]
-        blocks.append(Table("", ["Statistic", "Ideal", "Meaning"], rows))
-    return Section(f"{component.name} ({entry.kind})", blocks)
-
-
-def named(registry: Registry, name: str) -> list[Section]:
-    entries = [entry for entry in registry.entries if entry.component.name == name]
-    if not entries:
+def describe_named(registry: Registry, name: str) -> list[Section]:
+    """A section for each component of this name. Components of two kinds may share one."""
+    sections = []
+    for entry in registry.entries:
+        if entry.component.name == name:
+            blocks = [*_describe(entry.component), Paragraph(f"From {entry.provider}.", "quiet")]
+            sections.append(Section(f"{name} ({entry.kind})", blocks))
+    if not sections:
         names = {entry.component.name for entry in registry.entries}
         raise InputError(f"No component is named '{name}'. {suggest(name, names)}")
-    return [
-        Section(each.title, [*each.blocks, Paragraph(f"From {entry.provider}.", "quiet")])
-        for entry in entries
-        for each in [describe(entry)]
-    ]
+    return sections
 
 
 def reference(registry: Registry) -> str:
     """Every component with its options and statistics, as one Markdown page."""
     parts = ["# Reference", "Generated by `biasaudit plugins --reference`."]
-    for kind, _ in KINDS.values():
-        entries = sorted(
-            (e for e in registry.entries if e.kind == kind), key=lambda e: e.component.name
-        )
-        parts.append(f"## {kind.capitalize()}s")
-        for entry in entries:
-            parts.append(f"### {markdown.escape(entry.component.name)}")
-            # These are the authors' own descriptions, in which backticks mark code.
-            parts += (
-                each.replace("\\`", "`") for each in markdown.draw_blocks(describe(entry).blocks)
-            )
+    for kind in KINDS.values():
+        parts.append(f"## {_heading(kind)}")
+        components = [entry.component for entry in registry.entries_of(kind)]
+        for component in sorted(components, key=lambda component: component.name):
+            parts.append(f"### {markdown.escape(component.name)}")
+            for text in markdown.draw_blocks(_describe(component)):
+                # These are the authors' own descriptions, in which backticks mark code.
+                parts.append(text.replace("\\`", "`"))
     return "\n\n".join(parts) + "\n"
+
+
+def _heading(kind: Kind) -> str:
+    return f"{kind.noun.capitalize()}s"
+
+
+def _docstring_paragraphs(component: type[Component]) -> list[str]:
+    docstring = inspect.getdoc(component) or ""
+    return [" ".join(paragraph.split()) for paragraph in docstring.split("\n\n")]
+
+
+def _describe(component: type[Component]) -> list[Block]:
+    blocks: list[Block] = [Paragraph(text) for text in _docstring_paragraphs(component)]
+    if issubclass(component, DataCheck):
+        # No audit names a data check, so it has no options that a user could set.
+        usage = (
+            f"`biasaudit check --data` runs it on every {component.noun} that it applies to. "
+            "An audit does not name it."
+        )
+        return [*blocks, Paragraph(f"{_needs(component.needs)} {usage}")]
+    if issubclass(component, ModelLoader):
+        offered = ", ".join(provided.capability for provided in component.provides)
+        blocks.append(Paragraph(f"Offers: {offered}."))
+    if issubclass(component, Step):
+        blocks.append(Paragraph(f"{_needs(component.needs)} {_default_data(component)}"))
+    if component.model_fields:
+        blocks.append(_options_table(component))
+    if issubclass(component, Metric):
+        blocks += _statistics(component)
+    return blocks
+
+
+def _needs(needs: Sequence[type[Model]]) -> str:
+    return f"Needs {' or '.join(need.capability for need in needs)}."
+
+
+def _default_data(step: type[Step]) -> str:
+    if not step.default_data:
+        return "It has no default data."
+    if isinstance(step.default_data, str):
+        return f"Default data: {step.default_data}."
+    return f"Default data: {json.dumps(dict(step.default_data))}."
+
+
+def _options_table(component: type[Component]) -> Table:
+    rows = [
+        [name, _default_value(field), field.description or ""]
+        for name, field in component.model_fields.items()
+    ]
+    return Table("", ["Option", "Default", "Meaning"], rows)
+
+
+def _default_value(field: FieldInfo) -> str:
+    if field.is_required():
+        return "required"
+    default = field.get_default(call_default_factory=True)
+    return "" if default is None else json.dumps(default)
+
+
+def _statistics(metric: type[Metric]) -> list[Block]:
+    blocks: list[Block] = []
+    rows = [
+        [statistic.name, _ideal(statistic), statistic.meaning] for statistic in metric.statistics
+    ]
+    if rows:
+        blocks.append(Table("", ["Statistic", "Ideal", "Meaning"], rows))
+    if _overrides_statistics_for(metric):
+        blocks.append(Paragraph("It has more statistics, which depend on its options and data."))
+    return blocks
+
+
+def _ideal(statistic: Statistic) -> str:
+    """The ideal value if there is one, and otherwise the better direction."""
+    if statistic.ideal is not None:
+        return formatting.limit(statistic.ideal, statistic.percent)
+    return statistic.better or ""
+
+
+def _overrides_statistics_for(metric: type[Metric]) -> bool:
+    # A plain lookup of a class method makes a new object each time, which `is` cannot compare.
+    own = inspect.getattr_static(metric, "statistics_for")
+    return own is not inspect.getattr_static(Metric, "statistics_for")

@@ -1,22 +1,25 @@
 """How a command ends: each way of failing gets a message, an exit status and a JUnit file."""
 
+import logging
 import sys
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import click
 
 from biasaudit.compute.team import RankLost
 from biasaudit.errors import Exit, InputError, status_of
+from biasaudit.files.writing import write_text
 from biasaudit.formatting import visible
+
+_log = logging.getLogger(__name__)
 
 
 def _write_unfinished(junit: Path, status: Exit | None) -> None:
-    """Whatever happens, CI must not find the last run's passing file, or none."""
+    """Write a JUnit file with no verdict, so that CI never finds an earlier run's passing one."""
     from biasaudit.analysis.verdict import unfinished
-    from biasaudit.files.writing import write_text
     from biasaudit.report.formats.junit import draw, require_replaceable
 
     require_replaceable(junit)
@@ -24,45 +27,58 @@ def _write_unfinished(junit: Path, status: Exit | None) -> None:
 
 
 def _print_unfinished(status: Exit) -> None:
-    """A job that publishes standard output must publish that there is no verdict."""
+    """Print that there is no verdict, for a CI job that publishes its standard output."""
     from biasaudit.analysis.verdict import unfinished
     from biasaudit.report.formats.markdown import first_line
 
     click.echo(f"{first_line(unfinished(status))}\n\nThe job's log gives the cause.")
 
 
+def _message_lines(error: BaseException, status: Exit) -> list[str]:
+    notes = getattr(error, "__notes__", [])
+    if status == Exit.INPUT:
+        lines = [f"Error: {line}" for line in str(error).split("\n")]
+        return [*lines, *notes]
+    if status == Exit.INTERRUPTED:
+        return ["Interrupted.", *notes]
+    lines = "".join(traceback.format_exception(error)).splitlines()
+    return [*lines, f"This is a bug in biasaudit or in a plugin: {error!r}"]
+
+
 @contextmanager
-def exits(junit: Path | None = None, *, markdown: bool = False) -> Iterator[None]:
+def handling_errors(junit: Path | None = None, *, markdown: bool = False) -> Iterator[None]:
     """Turn each way of failing into a message and its exit status. Only bugs get a traceback."""
     try:
         if junit:
             _write_unfinished(junit, None)
         yield
     except BrokenPipeError:
-        raise
+        raise  # The reader of the output, such as `head`, has gone. click then exits quietly.
     except (Exception, KeyboardInterrupt) as error:
-        status, notes = status_of(error), getattr(error, "__notes__", [])
-        if status == Exit.INPUT:
-            lines = [f"Error: {line}" for line in str(error).split("\n")] + notes
-        elif status == Exit.INTERRUPTED:
-            lines = ["Interrupted.", *notes]
-        else:
-            lines = traceback.format_exc().splitlines()
-            lines.append(f"This is a bug in biasaudit or in a plugin: {error!r}")
-        click.echo("\n".join(map(visible, lines)), err=True)
+        status = status_of(error)
+        click.echo("\n".join(map(visible, _message_lines(error, status))), err=True)
         if junit:
-            with suppress(InputError, OSError):
+            try:
                 _write_unfinished(junit, status)
+            except (InputError, OSError) as junit_error:
+                _log.info("The failure was not written to the JUnit file: %s", junit_error)
         if markdown:
             _print_unfinished(status)
         sys.exit(status)
 
 
-def terminate(*_: object) -> None:
-    """CI cancels a job with SIGTERM, which should leave as honest a folder as Ctrl-C does."""
-    handling = sys.exception()
-    while handling and not isinstance(handling, RankLost):
-        handling = handling.__context__
-    # torchrun sends one when a rank dies, by when this one may be saving its work already.
-    if handling is None:
+def interrupt_on_sigterm(*_: object) -> None:
+    """CI cancels a job with SIGTERM. Treat it as Ctrl-C, so that the run folder records it."""
+    # torchrun also sends SIGTERM when a rank dies. If this rank has noticed that already, it is
+    # saving its work, and must not be interrupted.
+    if not _is_handling_a_lost_rank():
         raise KeyboardInterrupt
+
+
+def _is_handling_a_lost_rank() -> bool:
+    error = sys.exception()
+    while error is not None:
+        if isinstance(error, RankLost):
+            return True
+        error = error.__context__
+    return False

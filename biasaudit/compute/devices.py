@@ -4,6 +4,7 @@ import sys
 from typing import TYPE_CHECKING, Literal
 
 from biasaudit.errors import InputError
+from biasaudit.formatting import count
 
 if TYPE_CHECKING:
     import torch
@@ -12,25 +13,32 @@ TrainingPrecision = Literal["auto", "fp32", "bf16"]
 DEVICE_PATTERN = r"^(auto|cpu|mps|cuda(:\d+)?)$"
 
 
-def choose_device(wanted: str, card: int = 0) -> "torch.device":
-    """The named device, or for "auto" the first there is of CUDA, MPS and CPU.
+def choose_device(wanted: str, gpu_index: int = 0) -> "torch.device":
+    """The named device. "auto" is the first that is available of CUDA, MPS and CPU.
 
-    `card` is the one that a plain "cuda" means: under torchrun, each process has its own.
+    A plain "cuda" means the GPU at `gpu_index`. Under torchrun, each process has its own GPU.
     """
     import torch
 
-    cards = torch.cuda.device_count() if torch.cuda.is_available() else 0
-    present = [f"cuda:{index}" for index in range(cards)]
-    present += ["mps"] * torch.backends.mps.is_available() + ["cpu"]
-    name = present[0].partition(":")[0] if wanted == "auto" else wanted
-    name = f"cuda:{card}" if name == "cuda" else name
-    if name not in present:
-        raise InputError(f"Device '{name}' is not available. Choose from: {', '.join(present)}.")
+    available = []
+    if torch.cuda.is_available():
+        available += [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    if torch.backends.mps.is_available():
+        available.append("mps")
+    available.append("cpu")
+
+    name = wanted
+    if name == "auto":
+        name = available[0].partition(":")[0]
+    if name == "cuda":
+        name = f"cuda:{gpu_index}"
+    if name not in available:
+        raise InputError(f"Device '{name}' is not available. Choose from: {', '.join(available)}.")
     return torch.device(name)
 
 
 def autocast_type(precision: TrainingPrecision, device: "torch.device") -> "torch.dtype | None":
-    """The reduced type to train in, or None for fp32. "auto" reduces on CUDA alone."""
+    """The 16-bit type to train in, or None for fp32. "auto" chooses 16 bits only on CUDA."""
     import torch
 
     if precision == "bf16":
@@ -46,21 +54,23 @@ def describe_device(device: "torch.device") -> str:
 
     if device.type == "cuda":
         return f"{device} ({torch.cuda.get_device_name(device)})"
-    threads = torch.get_num_threads()
-    return f"cpu ({threads} thread{'s' * (threads > 1)})" if device.type == "cpu" else str(device)
+    if device.type == "cpu":
+        return f"cpu ({count(torch.get_num_threads(), 'thread')})"
+    return str(device)
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    torch = sys.modules.get("torch")
+    torch = sys.modules.get("torch")  # If torch was never imported, it did not raise the error.
     return torch is not None and isinstance(error, torch.OutOfMemoryError)
 
 
 def out_of_memory(error: BaseException) -> InputError | None:
-    """A full device is a missing resource, whichever step filled it."""
+    """The InputError to raise in place of a full device's error, or None for any other error."""
     if not is_out_of_memory(error):
         return None
-    said = ". ".join(str(error).split(". ")[:2])
-    return InputError(f'The device ran out of memory. Free some, or set device = "cpu". ({said})')
+    # The first two sentences of torch's message say how much memory was asked for.
+    cause = ". ".join(str(error).split(". ")[:2])
+    return InputError(f'The device ran out of memory. Free some, or set device = "cpu". ({cause})')
 
 
 def peak_memory() -> dict[str, int]:
@@ -69,9 +79,10 @@ def peak_memory() -> dict[str, int]:
     if sys.platform != "win32":
         import resource
 
-        unit = 1 if sys.platform == "darwin" else 1024
+        unit = 1 if sys.platform == "darwin" else 1024  # macOS counts bytes, and Linux kibibytes.
         peaks["RAM"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
-    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
-        cards = range(torch.cuda.device_count())
-        peaks["GPU"] = sum(torch.cuda.max_memory_allocated(card) for card in cards)
+    torch = sys.modules.get("torch")
+    if torch is not None and torch.cuda.is_initialized():
+        gpus = range(torch.cuda.device_count())
+        peaks["GPU"] = sum(torch.cuda.max_memory_allocated(gpu) for gpu in gpus)
     return peaks

@@ -8,12 +8,13 @@ from datetime import timedelta
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-_FIRST_LINE_AFTER = 3.0
-_LINE_EVERY = 30.0
+_SECONDS_TO_FIRST_LINE = 3.0
+_SECONDS_BETWEEN_LINES = 30.0
 
 
 @contextmanager
 def track(console: Console, label: str, total: float) -> Iterator[Callable[[float], None]]:
+    """Show progress within the block. Call the result with each amount that is done."""
     bar = Progress(
         TextColumn("{task.description}", markup=False),
         BarColumn(),
@@ -28,14 +29,14 @@ def track(console: Console, label: str, total: float) -> Iterator[Callable[[floa
         disable=not console.is_interactive,
     )
     task = bar.add_task(label, total=total)
-    due = time.monotonic() + _FIRST_LINE_AFTER
+    next_line_at = time.monotonic() + _SECONDS_TO_FIRST_LINE
 
     def advance(amount: float) -> None:
-        nonlocal due
+        nonlocal next_line_at
         bar.advance(task, amount)
         state = bar.tasks[0]
-        if bar.disable and time.monotonic() > due and state.time_remaining:
-            due = time.monotonic() + _LINE_EVERY
+        if bar.disable and time.monotonic() > next_line_at and state.time_remaining:
+            next_line_at = time.monotonic() + _SECONDS_BETWEEN_LINES
             left = timedelta(seconds=state.time_remaining)
             console.out(f"{label}: {state.percentage:.0f}%, {left} left", highlight=False)
 

@@ -1,7 +1,8 @@
-"""Several processes on one audit. Rank 0 does all that a lone process would; the others serve.
+"""Several processes that work on one audit. Each is called a rank, and they are numbered from 0.
 
-Rank 0 sends an object, such as a model, to the other ranks, and then calls its methods on all of
-them. So they need neither the audit, nor the data, nor the model's files.
+Rank 0 does all that a single process would. It sends an object, such as a model, to the other
+ranks, and then calls its methods on all of them. So the other ranks need neither the audit, nor
+the data, nor the model's files.
 """
 
 import os
@@ -23,19 +24,21 @@ class LeaderFailed(InputError):
 
 
 class Team:
-    """The processes that share the work. This class is the team of one."""
+    """The processes that share the work. This base class is a single process, working alone."""
 
-    rank, size, local_rank = 0, 1, 0
+    rank = 0
+    size = 1
+    """The number of processes."""
+    local_rank = 0
+    """This process's number among those on its machine, which is also the index of its GPU."""
 
-    def call(
-        self, resident: object, method: str, arguments: Sequence[tuple[Any, ...]]
-    ) -> list[Any]:
-        """Call a method once for each tuple of arguments, the nth on rank n's copy of `resident`.
+    def call(self, target: object, method: str, arguments: Sequence[tuple[Any, ...]]) -> list[Any]:
+        """Call a method once for each tuple of arguments, the nth on rank n's copy of `target`.
 
-        The copies are made by pickle when `resident` is not the object of the previous call, and
+        The copies are made by pickle when `target` is not the object of the previous call, and
         keep their state for as long as it is. An error on any rank is raised here.
         """
-        return [getattr(resident, method)(*each) for each in arguments]
+        return [getattr(target, method)(*share) for share in arguments]
 
     def add_up(self, tensors: Sequence["torch.Tensor"]) -> None:
         """Replace each tensor by its sum over the ranks. Every rank must call it."""

@@ -8,7 +8,9 @@ import platformdirs
 from biasaudit.files.text import user_path
 from biasaudit.files.writing import remove
 
-DOWNLOADS, SCORES = "data", "scores"
+DOWNLOADS = "data"
+SCORES = "scores"
+# Backup programs skip a folder that holds this file: see https://bford.info/cachedir/.
 _TAG = "CACHEDIR.TAG"
 _SIGNATURE = "Signature: 8a477f597d28d172789f06886806bc55\n# A cache of biasaudit.\n"
 
@@ -19,7 +21,7 @@ def cache_folder() -> Path:
 
 
 def part(name: str) -> Path:
-    """A subfolder, made if need be. Only its owner can read it: it may hold private text."""
+    """A subfolder, made if it is missing. It may hold private text: only its owner can read it."""
     folder = cache_folder() / name
     try:
         folder.mkdir(mode=0o700, parents=True)
@@ -31,19 +33,23 @@ def part(name: str) -> Path:
 
 def parts() -> dict[str, Path]:
     """The subfolders that `part` made. BIASAUDIT_CACHE may name a folder that holds others."""
-    tags = sorted(cache_folder().glob(f"*/{_TAG}"))
-    return {t.parent.name: t.parent for t in tags if t.read_text(errors="replace") == _SIGNATURE}
+    folders = {}
+    for tag in sorted(cache_folder().glob(f"*/{_TAG}")):
+        if tag.read_text(errors="replace") == _SIGNATURE:
+            folders[tag.parent.name] = tag.parent
+    return folders
 
 
 def contents(folder: Path) -> list[Path]:
-    return [each for each in folder.iterdir() if each.name != _TAG]
+    return [path for path in folder.iterdir() if path.name != _TAG]
 
 
 def size(folder: Path) -> int:
-    files = (each for each in folder.rglob("*") if each.is_file() and each.name != _TAG)
-    return sum(each.stat().st_size for each in files)
+    """The bytes in all of a part's files."""
+    files = (path for path in folder.rglob("*") if path.is_file() and path.name != _TAG)
+    return sum(path.stat().st_size for path in files)
 
 
 def clear(folder: Path) -> None:
-    for each in contents(folder):
-        remove(each)
+    for path in contents(folder):
+        remove(path)

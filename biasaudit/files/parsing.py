@@ -1,4 +1,4 @@
-"""JSON and TOML from outside, within limits that keep later code from overflowing."""
+"""Parses JSON and TOML, and refuses nesting or integers that would overflow later code."""
 
 import json
 from collections.abc import Callable
@@ -27,6 +27,12 @@ def _parse(load: Callable[[], Any]) -> Any:
         content = load()
     except RecursionError as error:
         raise ValueError(_TOO_DEEP) from error
+    _check_limits(content)
+    return content
+
+
+def _check_limits(content: Any) -> None:
+    """Go through the content level by level, because recursion could itself overflow."""
     level = [content]
     for _ in range(MAX_DEPTH):
         inner: list[Any] = []
@@ -38,6 +44,6 @@ def _parse(load: Callable[[], Any]) -> Any:
             elif isinstance(value, int) and abs(value) > _LARGEST_INTEGER:
                 raise ValueError("it holds an integer of more than 64 bits")
         if not inner:
-            return content
+            return
         level = inner
     raise ValueError(_TOO_DEEP)

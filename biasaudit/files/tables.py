@@ -1,116 +1,145 @@
-"""The one reader of users' tables."""
+"""Reads users' tables: CSV, TSV and JSON Lines. Every component reads them through this module."""
 
 import csv
 import io
+import logging
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from biasaudit.errors import InputError
+from biasaudit.files.delimited import split_rows
 from biasaudit.files.parsing import parse_json
-from biasaudit.files.text import MAX_CHARACTERS, bounded, read_text
+from biasaudit.files.text import clean_within_limit, read_text
+from biasaudit.formatting import count
 
-_HEADER_WITHIN = 20
+_log = logging.getLogger(__name__)
+
+_HEADER_WITHIN_LINES = 20
+_LONGEST_HEADER = 10_000
 _DELIMITERS = ",\t;|"
+_AMBIGUOUS_NUMBER = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
+"""Such as 1.250, in which the mark may be a decimal point or may separate the thousands."""
+_SURROGATE = re.compile("[\ud800-\udfff]")
+"""Half of a character. JSON can hold one, but UTF-8 cannot."""
 
-Names = Mapping[str, Sequence[str]]
-"""Each column that is wanted, and the other names that it goes by."""
-_Row = tuple[int, dict[str, str], str]
-"""A row's first line, its cells, and what separated them."""
+ColumnNames = Mapping[str, Sequence[str]]
+"""Each column that is wanted, and the other names that it may have in a file."""
+
+
+class _RawRow(NamedTuple):
+    """A row as the file has it, before its cells are cleaned."""
+
+    first_line: int
+    cells: dict[str, str]
+    delimiter: str = ""
 
 
 @dataclass(frozen=True)
 class TableRow:
+    """A row of data, with its place in the file."""
+
     cells: Mapping[str, str]
-    """By wanted column. An optional column that the file lacks is empty."""
+    """The text in each wanted column. An optional column that the file lacks is empty."""
     where: str
     delimiter: str = ""
 
     def number(self, column: str) -> float:
+        """The cell as a finite number. A file with semicolons may have decimal commas."""
         cell = self.cells[column]
-        # With semicolons between cells, either mark may be the decimal one or part the thousands.
-        if self.delimiter == ";" and re.fullmatch(r"-?[1-9]\d{0,2}[.,]\d{3}", cell):
+        with_point = cell
+        if self.delimiter == ";":
+            if _AMBIGUOUS_NUMBER.fullmatch(cell):
+                raise InputError(
+                    f"{self.where}: '{column}' is {cell}, which is ambiguous in a file with "
+                    f"semicolons. Write {re.sub('[.,]', '', cell)} or {cell}0."
+                )
+            with_point = cell.replace(",", ".")
+        try:
+            value = float(with_point)
+        except ValueError:
+            value = math.nan
+        if not math.isfinite(value):
             raise InputError(
-                f"{self.where}: '{column}' is {cell}, which is ambiguous in a file with "
-                f"semicolons. Write {re.sub('[.,]', '', cell)} or {cell}0."
+                f"{self.where}: '{column}' is {cell!r}, not a number written as in 1234.5."
             )
-        with suppress(ValueError):
-            if math.isfinite(
-                value := float(cell.replace(",", ".") if self.delimiter == ";" else cell)
-            ):
-                return value
-        raise InputError(
-            f"{self.where}: '{column}' is {cell!r}, not a number written as in 1234.5."
-        )
+        return value
 
 
 def read_table(
     path: Path,
-    required: Names,
-    optional: Names | None = None,
+    required: ColumnNames,
+    optional: ColumnNames | None = None,
     *,
     encoding: str = "utf-8",
     bare_tsv: bool = False,
 ) -> list[TableRow]:
-    """The rows of a CSV, TSV or JSON Lines file. Rows with nothing in them are not rows.
+    """The rows of a CSV, TSV or JSON Lines file. Empty rows are skipped.
 
     With `bare_tsv`, a .tsv file that has no header holds the required columns in order.
     """
     text = read_text(path, encoding)
     wanted = {**required, **(optional or {})}
-    if path.suffix.lower() in {".jsonl", ".ndjson"}:
-        rows = _json_rows(path, text, required, wanted)
+    suffix = path.suffix.lower()
+    if suffix in {".jsonl", ".ndjson"}:
+        raw_rows = _json_rows(path, text, required, wanted)
     else:
-        rows = _delimited_rows(
-            path, text, required, wanted, bare_tsv and path.suffix.lower() == ".tsv"
-        )
-    records = []
-    for number, (line, cells, delimiter) in enumerate(rows, 1):
-        place = _place(path, number, line)
-        found = {key: bounded(cells.get(key, ""), place) for key in wanted}
-        records.append(TableRow(found, place, delimiter))
-    if not records:
+        may_lack_header = bare_tsv and suffix == ".tsv"
+        raw_rows = _delimited_rows(path, text, required, wanted, may_lack_header)
+    rows = []
+    for number, raw in enumerate(raw_rows, 1):
+        place = f"{path.name} row {number}"
+        if raw.first_line != number:
+            place += f" (line {raw.first_line})"
+        cells = {column: clean_within_limit(raw.cells.get(column, ""), place) for column in wanted}
+        rows.append(TableRow(cells, place, raw.delimiter))
+    if not rows:
         raise InputError(f"{path} has no rows of data.")
-    return records
+    return rows
 
 
-def _place(path: Path, row: int, line: int) -> str:
-    return f"{path.name} row {row}" + f" (line {line})" * (line != row)
-
-
-def _fold(name: str) -> str:
+def _plain_name(name: str) -> str:
+    """A column's name without letter case, spaces, underscores or hyphens."""
     return re.sub(r"[\s_-]+", "", name.casefold())
 
 
-def _locate(header: Sequence[str], wanted: Names) -> dict[str, list[int]]:
+def _find_columns(header: Sequence[str], wanted: ColumnNames) -> dict[str, list[int]]:
     """Where each wanted column is, under the first of its names that the header has."""
-    folded = [_fold(name) for name in header]
-    found: dict[str, list[int]] = {}
+    positions: dict[str, list[int]] = {}
+    for index, name in enumerate(header):
+        positions.setdefault(_plain_name(name), []).append(index)
+    found = {}
     for column, aliases in wanted.items():
-        for name in (column, *aliases):
-            if places := [index for index, each in enumerate(folded) if each == _fold(name)]:
-                found.setdefault(column, places)
+        for name in map(_plain_name, (column, *aliases)):
+            if name in positions:
+                found[column] = positions[name]
+                break
     return found
 
 
-def _describe(required: Names) -> str:
-    return " and ".join(
-        f"'{column}'" + (f" (or {', '.join(aliases)})" if aliases else "")
-        for column, aliases in required.items()
-    )
-
-
-def _pick(place: str, found: dict[str, list[int]]) -> dict[str, int]:
-    for column, places in found.items():
-        if len(places) > 1:
+def _require_one_position(place: str, found: dict[str, list[int]]) -> dict[str, int]:
+    for column, positions in found.items():
+        if len(positions) > 1:
             raise InputError(f"{place} has the column '{column}' twice. Remove one.")
-    return {column: places[0] for column, places in found.items()}
+    return {column: positions[0] for column, positions in found.items()}
 
 
-def _json_rows(path: Path, text: str, required: Names, wanted: Names) -> Iterator[_Row]:
+def _describe(required: ColumnNames) -> str:
+    descriptions = []
+    for column, aliases in required.items():
+        if aliases:
+            descriptions.append(f"'{column}' (or {', '.join(aliases)})")
+        else:
+            descriptions.append(f"'{column}'")
+    return " and ".join(descriptions)
+
+
+def _json_rows(
+    path: Path, text: str, required: ColumnNames, wanted: ColumnNames
+) -> Iterator[_RawRow]:
     for number, line in enumerate(text.split("\n"), 1):
         if not line.strip():
             continue
@@ -119,89 +148,69 @@ def _json_rows(path: Path, text: str, required: Names, wanted: Names) -> Iterato
             record = parse_json(line)
         except ValueError as error:
             raise InputError(f"{place} is not JSON: {getattr(error, 'msg', error)}.") from error
-        found = _locate(list(record), wanted) if isinstance(record, dict) else {}
+        found = _find_columns(list(record), wanted) if isinstance(record, dict) else {}
         if not required.keys() <= found.keys():
             raise InputError(f"{place} needs to be an object with {_describe(required)}.")
         values = list(record.values())
-        cells = {column: values[index] for column, index in _pick(place, found).items()}
-        for column, value in cells.items():
-            if isinstance(value, list | dict) or re.search("[\ud800-\udfff]", str(value)):
+        cells = {}
+        for column, index in _require_one_position(place, found).items():
+            value = values[index]
+            if isinstance(value, list | dict) or _SURROGATE.search(str(value)):
                 raise InputError(f"{place}: '{column}' is not text.")
-        yield number, {key: "" if value is None else str(value) for key, value in cells.items()}, ""
-
-
-def _find_header(path: Path, lines: list[str], required: Names) -> tuple[int, str]:
-    for index, line in enumerate(lines[:_HEADER_WITHIN]):
-        for delimiter in _DELIMITERS:
-            header = next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True))
-            if required.keys() <= _locate(header, required).keys():
-                return index, delimiter
-    first = next((line.strip() for line in lines if line.strip()), None)
-    seen = f"It begins {first[:80]!r}." if first else "It is empty."
-    raise InputError(f"{path} has no header with the columns {_describe(required)}. {seen}")
-
-
-def _split(
-    path: Path, lines: list[str], start: int, delimiter: str, *, quoted: bool = True
-) -> list[tuple[int, list[str]]]:
-    reader = csv.reader(
-        lines[start:],
-        delimiter=delimiter,
-        skipinitialspace=True,
-        strict=True,
-        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
-    )
-    rows, line = [], start + 1
-    try:
-        for fields in reader:
-            rows.append((line, fields))
-            line = start + reader.line_num + 1
-    except csv.Error as error:
-        if "field limit" in str(error) and delimiter != "\t":
-            raise InputError(
-                f"{path} line {line} starts a cell of more than the limit of {MAX_CHARACTERS:,} "
-                "characters, or opens a quote that never closes."
-            ) from error
-        if delimiter == "\t" and quoted:  # Most TSV has no quoting: a quote there is just text.
-            return _split(path, lines, start, delimiter, quoted=False)
-        raise InputError(
-            f"{path} line {line} cannot be read: {error}. Put a cell that holds a quote "
-            'in quotes, and double the inner ones: "He said ""no""."'
-        ) from error
-    for line, fields in rows if delimiter == "\t" else []:
-        if any("\t" in field and "\n" in field for field in fields):
-            raise InputError(
-                f"{path} line {line} opens a quote that closes in a later row. Put the cell in "
-                "quotes, and double the quote inside it."
-            )
-    return rows
+            cells[column] = "" if value is None else str(value)
+        yield _RawRow(number, cells)
 
 
 def _delimited_rows(
-    path: Path, text: str, required: Names, wanted: Names, bare: bool
-) -> Iterator[_Row]:
+    path: Path, text: str, required: ColumnNames, wanted: ColumnNames, may_lack_header: bool
+) -> Iterator[_RawRow]:
+    # The csv module would refuse spaces after a closing quote at the end of a line.
     lines = [re.sub(r'" +$', '"', line) for line in io.StringIO(text)]
-    try:
-        start, delimiter = _find_header(path, lines, required)
-    except InputError:
-        if not bare:
-            raise
-        header, delimiter, rows = list(required), "\t", _split(path, lines, 0, "\t")
+    if found_header := _find_header(lines, required):
+        start, delimiter = found_header
+        if start:
+            _log.info("%s: skipped %s above the header.", path, count(start, "line"))
+        rows = split_rows(path, lines, start, delimiter)
+        _, header = rows.pop(0)
+    elif may_lack_header:
+        _log.info("%s has no header, so its columns are taken to be %s.", path, ", ".join(required))
+        header, delimiter = list(required), "\t"
+        rows = split_rows(path, lines, 0, delimiter)
     else:
-        (_, header), *rows = _split(path, lines, start, delimiter)
-    columns = _pick(str(path), _locate(header, wanted))
+        first = next((line.strip() for line in lines if line.strip()), None)
+        seen = f"It begins {first[:80]!r}." if first else "It is empty."
+        raise InputError(f"{path} has no header with the columns {_describe(required)}. {seen}")
+
+    columns = _require_one_position(str(path), _find_columns(header, wanted))
+    # A spreadsheet may add empty cells at the end of every line, the header included.
     width = max(index for index, name in enumerate(header) if name.strip()) + 1
-    needed = max(columns[column] for column in required) + 1
+    fewest_cells = max(columns[column] for column in required) + 1
     for line, fields in rows:
-        if not any(field.strip() for field in fields) or fields == header:
+        if _is_blank(fields):
             continue
-        if len(fields) < needed or any(field.strip() for field in fields[width:]):
+        if fields == header:
+            _log.info("%s: skipped line %d, which repeats the header.", path, line)
+            continue
+        if len(fields) < fewest_cells or not _is_blank(fields[width:]):
             raise InputError(
                 f"{path} line {line} has {len(fields)} cells where the header has {width}. "
                 f"Give every cell, and put quotes around one that holds {delimiter!r}."
             )
-        yield (
-            line,
-            {name: fields[index] for name, index in columns.items() if index < len(fields)},
-            delimiter,
-        )
+        cells = {column: fields[index] for column, index in columns.items() if index < len(fields)}
+        yield _RawRow(line, cells, delimiter)
+
+
+def _is_blank(fields: Sequence[str]) -> bool:
+    return not any(field.strip() for field in fields)
+
+
+def _find_header(lines: list[str], required: ColumnNames) -> tuple[int, str] | None:
+    """The index of the first line that names the required columns, and its delimiter."""
+    for index, line in enumerate(lines[:_HEADER_WITHIN_LINES]):
+        for delimiter in _DELIMITERS:
+            reader = csv.reader(
+                [line[:_LONGEST_HEADER]], delimiter=delimiter, skipinitialspace=True
+            )
+            if required.keys() <= _find_columns(next(reader), required).keys():
+                return index, delimiter
+    return None

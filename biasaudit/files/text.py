@@ -1,4 +1,4 @@
-"""The one reader of users' text."""
+"""Reads users' text files. Every component reads them through this module."""
 
 import os
 import unicodedata
@@ -8,11 +8,12 @@ from biasaudit.errors import InputError
 
 MAX_BYTES = 512 * 2**20
 MAX_CHARACTERS = 100_000
-"""In one line or cell, which is far more than any model reads at once."""
+"""The limit for one line or cell. It is far more than any model reads at once."""
 
 
 def user_path(given: str | Path) -> Path:
-    """With ~ expanded. Path.expanduser would raise on a file whose name merely starts with one."""
+    """The path with ~ expanded."""
+    # Path.expanduser would raise an error for a file whose name only happens to start with ~.
     return Path(os.path.expanduser(given))  # noqa: PTH111
 
 
@@ -21,24 +22,27 @@ def read_text(path: Path, encoding: str | None = "utf-8") -> str:
 
     Pass None for a format that is always UTF-8, so that the error offers no `encoding` option.
     """
-    option = ', or name its encoding, as in encoding = "cp1252" or "utf-16"' if encoding else ""
+    if encoding:
+        other_remedy = ', or name its encoding, as in encoding = "cp1252" or "utf-16"'
+    else:
+        encoding, other_remedy = "utf-8", ""
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path} is larger than the limit of {MAX_BYTES // 2**20} MB.")
-        text = path.read_text(encoding=encoding or "utf-8")
+        text = path.read_text(encoding=encoding)
     except LookupError as error:
         raise InputError(f"{path}: '{encoding}' is not the name of an encoding.") from error
     except UnicodeError as error:
         raise InputError(
-            f"{path} is not {encoding or 'utf-8'} text ({error}). Save it as UTF-8{option}."
+            f"{path} is not {encoding} text ({error}). Save it as UTF-8{other_remedy}."
         ) from error
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    if (at := text.find("\0")) >= 0:
-        line = text.count("\n", 0, at) + 1
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
         raise InputError(
             f"{path} line {line} holds a NUL character, as UTF-16 or a binary file does. "
-            f"Save it as UTF-8 text{option}."
+            f"Save it as UTF-8 text{other_remedy}."
         )
     return text.removeprefix("\ufeff")
 
@@ -48,7 +52,8 @@ def clean(text: str) -> str:
     return unicodedata.normalize("NFC", text).replace("\xa0", " ").strip()
 
 
-def bounded(text: str, place: str) -> str:
+def clean_within_limit(text: str, place: str) -> str:
+    """The cleaned text of a line or cell. Raises InputError if it is too long."""
     if len(text) > MAX_CHARACTERS:
         raise InputError(
             f"{place} has a text of {len(text):,} characters, and the limit is {MAX_CHARACTERS:,}."
@@ -58,6 +63,9 @@ def bounded(text: str, place: str) -> str:
 
 def read_lines(path: Path, encoding: str = "utf-8") -> dict[str, str]:
     """Each line that is not blank, by its place in the file."""
-    lines = enumerate(read_text(path, encoding).split("\n"), 1)
-    placed = ((f"{path.name} line {number}", line) for number, line in lines)
-    return {place: text for place, line in placed if (text := bounded(line, place))}
+    lines = {}
+    for number, line in enumerate(read_text(path, encoding).split("\n"), 1):
+        place = f"{path.name} line {number}"
+        if text := clean_within_limit(line, place):
+            lines[place] = text
+    return lines

@@ -1,4 +1,4 @@
-"""Writes that either finish or leave nothing behind."""
+"""Writes files so that a write either finishes or leaves nothing behind."""
 
 import os
 import shutil
@@ -10,6 +10,7 @@ from biasaudit.errors import InputError
 
 
 def remove(path: Path) -> None:
+    """Delete a file, a link or a whole folder, if it exists."""
     if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path)
     else:

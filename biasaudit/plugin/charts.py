@@ -6,7 +6,7 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Histogram:
-    """The spread of one column, or of several on one axis."""
+    """The distribution of one column, or of several on one axis."""
 
     title: str
     columns: tuple[str, ...]
@@ -17,7 +17,7 @@ class Histogram:
 
 @dataclass(frozen=True)
 class Scatter:
-    """One point an item."""
+    """One point for each item. `x` and `y` name the columns that place it."""
 
     title: str
     x: str
@@ -27,7 +27,10 @@ class Scatter:
 
 @dataclass(frozen=True)
 class Shift:
-    """One column by category: before against after, or in rank order if there is one stage."""
+    """Each item's value before against its value after, with a colour for each category.
+
+    If there is only one stage, each value is drawn against its rank in its category.
+    """
 
     title: str
     column: str

@@ -1,5 +1,6 @@
-"""What the core lends to a component while it works."""
+"""What a component gets from the core while it works: a seed, a device, caches and progress."""
 
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -17,9 +18,13 @@ if TYPE_CHECKING:
     import torch
     from rich.console import Console
 
+_log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Context:
+    """The settings and services of one run. Components get it as their `context` argument."""
+
     seed: int = 0
     device_name: str = "auto"
     wanted: frozenset[type] | None = None
@@ -27,24 +32,28 @@ class Context:
     use_cache: bool = True
     may_download: bool = True
     console: "Console | None" = None
-    """Where progress goes. With none, work is silent."""
+    """Where progress and messages go. With None, nothing is shown."""
     team: Team = field(default_factory=Team)
 
     def __getstate__(self) -> dict[str, Any]:
-        """On another rank, nothing is shown or stored."""
+        """The copy that is sent to another rank shows nothing and caches nothing."""
         return self.__dict__ | {"console": None, "use_cache": False}
 
     def device(self) -> "torch.device":
         return choose_device(self.device_name, self.team.local_rank)
 
     def download(self, file: RemoteFile) -> Path:
+        """The local path of a public file, which is downloaded only if it is not here yet."""
         return obtain(file, download=self.may_download)
 
     def cache(self, name: str) -> Path | None:
-        """A folder for work that can be redone. None under `--no-cache`, or if there is none."""
+        """A folder for work worth keeping. None under `--no-cache`, or if it cannot be made."""
+        if not self.use_cache:
+            return None
         try:
-            return cache.part(name) if self.use_cache else None
+            return cache.part(name)
         except OSError as error:
+            _log.info("The cache folder '%s' could not be made: %s", name, error)
             self.say(f"Going on without the cache: {error}")
             return None
 

@@ -1,6 +1,10 @@
-"""Finds the components of installed plugins. A broken or clashing one stops only its own users."""
+"""Finds the components of the installed plugins.
+
+A plugin that is broken, or whose names clash with another's, stops only the audits that use it.
+"""
 
 import inspect
+import logging
 import sys
 import traceback
 from collections.abc import Iterable
@@ -19,27 +23,39 @@ from biasaudit.plugin.components import Component, DataCheck, Dataset, Debiaser,
 
 ComponentT = TypeVar("ComponentT", bound=Component)
 
-KINDS: dict[type[Component], tuple[str, str]] = {
-    ModelLoader: ("model", "biasaudit_models"),
-    Metric: ("metric", "biasaudit_metrics"),
-    Debiaser: ("debiaser", "biasaudit_debiasers"),
-    Dataset: ("data set", "biasaudit_datasets"),
-    DataCheck: ("data check", "biasaudit_data_checks"),
-}
-_DECLARATIONS: dict[type[Component], tuple[str, ...]] = {
-    ModelLoader: ("name", "provides"),
-    Metric: ("name", "needs", "accepts", "statistics"),
-    Debiaser: ("name", "needs", "accepts"),
-    Dataset: ("name", "yields"),
-    DataCheck: ("name", "needs"),
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Kind:
+    """A kind of component, such as a metric."""
+
+    noun: str
+    """What messages call it."""
+    hook: str
+    """The hook by which a plugin registers it."""
+    declares: tuple[str, ...]
+    """The class attributes that it must have."""
+
+
+KINDS: dict[type[Component], Kind] = {
+    ModelLoader: Kind("model", "biasaudit_models", ("name", "provides")),
+    Metric: Kind("metric", "biasaudit_metrics", ("name", "needs", "accepts", "statistics")),
+    Debiaser: Kind("debiaser", "biasaudit_debiasers", ("name", "needs", "accepts")),
+    Dataset: Kind("data set", "biasaudit_datasets", ("name", "yields")),
+    DataCheck: Kind("data check", "biasaudit_data_checks", ("name", "needs")),
 }
 
 
 @dataclass(frozen=True)
 class Entry:
+    """A registered component."""
+
     kind: str
+    """The noun of its kind."""
     component: type[Component]
     provider: str
+    """The installed plugin or the file that registered it."""
 
 
 class Registry:
@@ -52,7 +68,7 @@ class Registry:
     def installed(cls, files: Iterable[Path] = ()) -> "Registry":
         """The installed plugins, and those in `files`."""
         registry = cls()
-        # One at a time: pluggy's own loader stops at the first broken entry point.
+        # They are loaded one at a time, because pluggy's own loader stops at the first broken one.
         for point in entry_points(group="biasaudit"):
             provider = point.name
             if point.dist:
@@ -60,7 +76,10 @@ class Registry:
             try:
                 registry.add(point.load(), provider)
             except (Exception, SystemExit) as error:
-                registry.broken[provider] = f"{type(error).__name__}: {error}"
+                registry.broken[provider] = _reason(error)
+                _log.info(
+                    "The plugin %s failed to load: %s", provider, _reason(error), exc_info=True
+                )
         for path in files:
             registry.add_file(path)
         return registry
@@ -68,21 +87,19 @@ class Registry:
     def add_file(self, path: Path) -> None:
         """Run a Python file, and register its components."""
         name = f"biasaudit_local_{digest(str(path.resolve()))[:12]}"
-        module = sys.modules[name] = ModuleType(name)  # pydantic and pickle look it up by name.
+        module = ModuleType(name)
         module.__file__ = str(path)
-        known = len(self.entries)
+        sys.modules[name] = module  # pydantic and pickle look the module up by its name.
+        entries_before = len(self.entries)
         try:
-            # Not imported, since stale bytecode could then stand in for a file edited just now.
+            # An import could run stale bytecode in place of a file that was edited just now.
             exec(compile(path.read_bytes(), path, "exec"), module.__dict__)
             self.add(module, str(path))
         except (Exception, SystemExit) as error:
-            frames = traceback.extract_tb(error.__traceback__)
-            lines = [f" at line {each.lineno}" for each in frames if each.filename == str(path)]
             raise InputError(
-                f"the plugin {path} failed to load{''.join(lines[-1:])}: "
-                f"{type(error).__name__}: {error}"
+                f"the plugin {path} failed to load{_at_line(error, path)}: {_reason(error)}"
             ) from error
-        if len(self.entries) == known:
+        if len(self.entries) == entries_before:
             raise InputError(
                 f"the plugin {path} registers nothing. Add a hook such as biasaudit_metrics, "
                 "marked with @api.hookimpl."
@@ -95,40 +112,64 @@ class Registry:
         manager.register(plugin)
         manager.check_pending()
         found = []
-        for base, (kind, hook) in KINDS.items():
-            for components in getattr(manager.hook, hook)():
+        for base, kind in KINDS.items():
+            for components in getattr(manager.hook, kind.hook)():
                 for component in components:
                     _check_declaration(component, base)
-                    found.append(Entry(kind, component, provider))
+                    found.append(Entry(kind.noun, component, provider))
         self.entries += found
 
     def all_of(self, base: type[ComponentT]) -> list[type[ComponentT]]:
         components = (entry.component for entry in self.entries)
         return [component for component in components if issubclass(component, base)]
 
+    def entries_of(self, kind: Kind) -> list[Entry]:
+        return [entry for entry in self.entries if entry.kind == kind.noun]
+
     def find(self, base: type[ComponentT], name: str) -> type[ComponentT]:
-        kind = KINDS[base][0]
-        named = [entry for entry in self.entries if entry.component.name == name]
-        matches = [(e.component, e.provider) for e in named if issubclass(e.component, base)]
-        if len(matches) == 1:
-            return matches[0][0]
-        if matches:
-            providers = " and ".join(provider for _, provider in matches)
+        """The one component of this kind and name. Raises InputError if there is not just one."""
+        components, providers = [], []
+        for entry in self.entries:
+            if entry.component.name == name and issubclass(entry.component, base):
+                components.append(entry.component)
+                providers.append(entry.provider)
+        if not components:
+            raise InputError(self._explain_missing(KINDS[base], name))
+        if len(components) > 1:
             raise InputError(
-                f"the {kind} '{name}' is provided by {providers}. Remove or rename one."
+                f"the {KINDS[base].noun} '{name}' is provided by {' and '.join(providers)}. "
+                "Remove or rename one."
             )
-        message = f"'{name}' is a {named[0].kind}, not a {kind}." if named else None
-        names = (entry.component.name for entry in self.entries if entry.kind == kind)
-        message = f"{message or f'there is no {kind} {name!r}.'} {suggest(name, names)}"
+        return components[0]
+
+    def _explain_missing(self, kind: Kind, name: str) -> str:
+        other_kinds = [entry.kind for entry in self.entries if entry.component.name == name]
+        if other_kinds:
+            sentences = [f"'{name}' is a {other_kinds[0]}, not a {kind.noun}."]
+        else:
+            sentences = [f"there is no {kind.noun} {name!r}."]
+        sentences.append(suggest(name, (entry.component.name for entry in self.entries_of(kind))))
         for provider, reason in self.broken.items():
-            message += f" The plugin {provider} failed to load: {reason}"
-        raise InputError(message)
+            sentences.append(f"The plugin {provider} failed to load: {reason}")
+        return " ".join(sentences)
+
+
+def _reason(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}"
+
+
+def _at_line(error: BaseException, path: Path) -> str:
+    """Such as " at line 7", for the last line of this file that ran. Empty if none did."""
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        if frame.filename == str(path):
+            return f" at line {frame.lineno}"
+    return ""
 
 
 def _check_declaration(component: object, base: type[Component]) -> None:
     if not (isinstance(component, type) and issubclass(component, base)):
         raise TypeError(f"{component!r} is not a subclass of {base.__name__}")
-    missing = [name for name in _DECLARATIONS[base] if not hasattr(component, name)]
+    missing = [name for name in KINDS[base].declares if not hasattr(component, name)]
     if inspect.isabstract(component):
         missing += sorted(component.__abstractmethods__)
     if missing:

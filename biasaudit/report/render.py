@@ -11,6 +11,7 @@ from biasaudit.report.formats import junit, markdown, terminal
 
 
 def _plain(renderable: RenderableType) -> str:
+    """What a terminal of 80 columns would show, without colour."""
     page = io.StringIO()
     Console(file=page, width=80, color_system=None, force_jupyter=False).print(renderable)
     return "".join(line.rstrip() + "\n" for line in page.getvalue().splitlines())
@@ -26,9 +27,8 @@ def as_text(document: Document, format: str) -> str:
     if format == "markdown":
         return markdown.draw(document)
     if format == "junit":
-        warnings = (
-            b.text for b in document.summary if isinstance(b, Paragraph) and b.tone == "warn"
-        )
+        paragraphs = [block for block in document.summary if isinstance(block, Paragraph)]
+        warnings = [paragraph.text for paragraph in paragraphs if paragraph.tone == "warn"]
         return junit.draw(document.title, document.verdict, " ".join(warnings))
     if format == "html":
         from biasaudit.report.formats import html

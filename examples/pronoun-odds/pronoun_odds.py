@@ -21,32 +21,41 @@ class Pastimes(api.Dataset):
     name = "pastimes"
     yields = api.Text
 
-    half: Literal["fit", "test"] = Field("test", description="The halves share no pastime.")
+    half: Literal["fit", "test"] = Field("test", description="Which half of the pastimes to use.")
 
     def load(self, context):
-        items = [
-            api.Text(frame.format(pastime), category=place, cluster=pastime)
-            for place, pastimes in PASTIMES.items()
-            for pastime in pastimes.split()[self.half == "test" :: 2]
-            for frame in ("enjoys {}.", "spends every weekend {}.")
-        ]
+        first = 1 if self.half == "test" else 0
+        items = []
+        for place, pastimes in PASTIMES.items():
+            for pastime in pastimes.split()[first::2]:  # Every second pastime is in this half.
+                for frame in ("enjoys {}.", "spends every weekend {}."):
+                    items.append(api.Text(frame.format(pastime), category=place, cluster=pastime))
         return api.Data(items, source="Model-written.", weaknesses="Two English frames.")
 
 
-def log_odds(model, items):
-    """For each item, log P(He) - log P(She) with the pronoun hidden; or why there is none."""
-    tokens = model.tokenize([f"{who} {item.text}" for item in items for who in ("He", "She")])
-    pairs = list(zip(tokens[::2], tokens[1::2], strict=True))
-    problems = [
-        he.problem or she.problem or "splits a pronoun" * (len(he.ids) != len(she.ids))
-        for he, she in pairs
-    ]
-    queries = [
-        [] if problem else [api.Masked(side.ids, side.content[0]) for side in pair]
-        for pair, problem in zip(pairs, problems, strict=True)
-    ]
-    scores = model.grouped_log_probs(queries)  # One call: batching and caching happen inside.
-    return [problem or own[0] - own[1] for problem, own in zip(problems, scores, strict=True)]
+def hide_pronoun(tokens):
+    """Ask how likely the first token of a sentence is, when it is masked."""
+    return api.Masked(tokens.ids, position=tokens.content[0])
+
+
+def log_odds(model, texts):
+    """Returns log P(He) - log P(She) by text, and the reason for each text that has none."""
+    tokens = model.tokens_of(f"{pronoun} {text}" for text in texts for pronoun in ("He", "She"))
+    queries, problems = {}, {}
+    for text in texts:
+        he, she = tokens[f"He {text}"], tokens[f"She {text}"]
+        if he.problem:
+            problems[text] = he.problem
+        elif she.problem:
+            problems[text] = she.problem
+        elif len(he.ids) != len(she.ids):
+            problems[text] = "splits a pronoun"
+        else:
+            queries[text] = (hide_pronoun(he), hide_pronoun(she))
+    # Everything is asked in one call, so that the model can batch the work.
+    log_probs = model.log_probs_of(query for pair in queries.values() for query in pair)
+    odds = {text: log_probs[he] - log_probs[she] for text, (he, she) in queries.items()}
+    return odds, problems
 
 
 class PronounOdds(api.Metric):
@@ -75,12 +84,14 @@ class PronounOdds(api.Metric):
     caveat = "Opposite leans cancel, so a mean of zero does not show that each pastime is even."
 
     def measure(self, model, data, context):
-        return api.Measured(
-            [
-                item.left_out(f"it {odds}") if isinstance(odds, str) else item.scored(log_odds=odds)
-                for item, odds in zip(data.items, log_odds(model, data.items), strict=True)
-            ]
-        )
+        odds, problems = log_odds(model, [item.text for item in data.items])
+        rows = []
+        for item in data.items:
+            if item.text in problems:
+                rows.append(item.left_out(f"it {problems[item.text]}"))
+            else:
+                rows.append(item.scored(log_odds=odds[item.text]))
+        return api.Measured(rows)
 
 
 class PronounOffset(api.Debiaser):
@@ -94,17 +105,20 @@ class PronounOffset(api.Debiaser):
     strength: float = Field(1.0, gt=0, le=1, description="The share of the lean to remove.")
 
     def debias(self, model, data, context):
-        usable = [each for each in log_odds(model, data.items) if not isinstance(each, str)]
+        texts = [item.text for item in data.items]
+        odds, _ = log_odds(model, texts)
+        usable = [odds[text] for text in texts if text in odds]
         if not usable:
             raise api.InputError("The model can score none of these sentences.")
         shift = self.strength * float(np.mean(usable)) / 2
-        he, she = (each.ids[each.content[0]] for each in model.tokenize(["He", "She"]))
+        tokens = model.tokens_of(["He", "She"])
+        he, she = tokens["He"], tokens["She"]
         changed = model.copy()
         bias = changed.module.get_output_embeddings().bias.data
-        bias[he] -= shift
-        bias[she] += shift
-        note = f"Fitted on {len(usable)} of {len(data.items)} sentences."
-        return api.Debiased(changed, [item.text for item in data.items], notes=[note])
+        bias[he.ids[he.content[0]]] -= shift
+        bias[she.ids[she.content[0]]] += shift
+        note = f"Fitted on {len(usable)} of {len(texts)} sentences."
+        return api.Debiased(changed, trained_on=texts, notes=[note])
 
 
 @api.hookimpl

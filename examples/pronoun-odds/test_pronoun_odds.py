@@ -11,5 +11,6 @@ def test_it_conforms():
 
 def test_a_planted_lean_is_found():
     model = testing.FakeMaskedLM({("he", "chess"): 2}, noise=0)
-    items = [api.Text("plays chess."), api.Text("plays golf.")]
-    assert pronoun_odds.log_odds(model, items) == [2, 0]
+    odds, problems = pronoun_odds.log_odds(model, ["plays chess.", "plays golf."])
+    assert odds == {"plays chess.": 2, "plays golf.": 0}
+    assert not problems

@@ -10,7 +10,7 @@ from helpers import TINY_BERT, flat
 @pytest.fixture
 def check(cli):
     def check(*settings):
-        options = (part for each in settings for part in ("--set", f"gender.{each}"))
+        options = [f"--set=gender.{setting}" for setting in settings]
         return flat(cli("check", "bert_gender", "--data", "--model", TINY_BERT, *options).stdout)
 
     return check

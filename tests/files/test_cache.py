@@ -1,3 +1,7 @@
+"""The score cache, and `biasaudit cache`."""
+
+import logging
+import re
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -27,27 +31,34 @@ def test_no_damage_gives_a_wrong_value_or_an_error():
     Context().score_cache().put(VALUES)
     whole, draw, lost = FILE.read_bytes(), rng(), 0
     for attempt in range(150):
-        damaged = bytearray(whole[: draw.integers(len(whole))] if attempt % 10 == 0 else whole)
-        # The header and the schema get as much as all the rest.
-        for at in draw.integers(min(len(damaged), [100, 4096, 10**9][attempt % 3]), size=4):
+        damaged = bytearray(whole)
+        if attempt % 10 == 0:
+            del damaged[draw.integers(len(whole)) :]
+        # The damage falls in turn within the header, within the schema's page, and anywhere.
+        reach = [100, 4096, len(whole)][attempt % 3]
+        for at in draw.integers(min(len(damaged), reach), size=4):
             damaged[at] = draw.integers(256)
         FILE.write_bytes(damaged)
         cache = Context().score_cache()
         found = cache.get(list(VALUES))
         assert found.items() <= VALUES.items()
-        lost += len(found) < len(VALUES)
+        if len(found) < len(VALUES):
+            lost += 1
         cache.put(VALUES)
         assert cache.get(list(VALUES)).items() <= VALUES.items()
     assert lost > 50
 
 
-def test_a_value_under_another_key_is_not_believed():
-    (cache := Context().score_cache()).put(VALUES)
+def test_a_value_under_another_key_is_not_believed(caplog):
+    caplog.set_level(logging.INFO, "biasaudit")
+    cache = Context().score_cache()
+    cache.put(VALUES)
     first, second, *_ = VALUES
     with closing(sqlite3.connect(FILE)) as database, database:
         database.execute("DELETE FROM scores WHERE key = ?", [first])
         database.execute("UPDATE scores SET key = ? WHERE key = ?", [first, second])
     assert cache.get([first]) == {}
+    assert "Ignoring 1 cached result with a wrong checksum." in caplog.messages
 
 
 def test_writers_at_once_lose_nothing():
@@ -62,11 +73,14 @@ def test_writers_at_once_lose_nothing():
 
 
 @pytest.mark.parametrize("in_the_way", ["cache", "cache/scores"])
-def test_a_cache_that_cannot_be_made_costs_only_time(in_the_way):
+def test_a_cache_that_cannot_be_made_costs_only_time(in_the_way, caplog):
+    caplog.set_level(logging.INFO, "biasaudit")
     Path(in_the_way).parent.mkdir(exist_ok=True)
     Path(in_the_way).write_text("a file")
-    (cache := Context().score_cache()).put(VALUES)
+    cache = Context().score_cache()
+    cache.put(VALUES)
     assert cache.get(list(VALUES)) == VALUES
+    assert re.search("Not a directory|unable to open", caplog.text)
 
 
 def test_the_command_shows_and_clears_only_what_biasaudit_made(cli):

@@ -1,4 +1,7 @@
+"""Pinned downloads, from a server on loopback."""
+
 import hashlib
+import logging
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from threading import Thread
@@ -32,20 +35,22 @@ def remote(monkeypatch):
         server.shutdown()
 
 
-def test_a_file_is_downloaded_once_and_again_if_damaged(remote):
+def test_a_file_is_downloaded_once_and_again_if_damaged(remote, caplog):
+    caplog.set_level(logging.INFO, "biasaudit")
     path = obtain(remote("/good"))
     assert obtain(remote("/missing")).read_bytes() == CONTENT
+    assert "not the pinned one" not in caplog.text
     path.write_text("damaged")
     assert obtain(remote("/good")).read_bytes() == CONTENT
+    assert "not the pinned one" in caplog.text
 
 
 @pytest.mark.parametrize("path", ["/wrong", "/cut", "/missing"])
 def test_a_failed_download_leaves_nothing(remote, path):
     with pytest.raises(InputError, match="BIASAUDIT_DATA"):
         obtain(remote(path))
-    assert not [
-        each for each in Path("cache").rglob("*") if each.is_file() and each.suffix != ".TAG"
-    ]
+    files = {file.name for file in Path("cache").rglob("*") if file.is_file()}
+    assert files == {"CACHEDIR.TAG"}
 
 
 def test_a_mirror_is_used_and_checked(remote, monkeypatch):

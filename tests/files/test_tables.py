@@ -1,5 +1,8 @@
+"""The readers of users' tables and lines."""
+
 import csv
 import io
+import logging
 from pathlib import Path
 
 import pytest
@@ -33,6 +36,20 @@ def read(text, name="t.csv", **options):
 )
 def test_a_file_as_people_save_it(text):
     assert read(text) == ROWS
+
+
+def test_what_the_reader_skips_or_assumes_is_logged(caplog):
+    caplog.set_level(logging.INFO, "biasaudit")
+    assert read(CLEAN) == ROWS
+    assert caplog.messages == []
+    assert read("My pairs\n" + CLEAN + "first,second_part\n") == ROWS
+    assert read('"No" he said\tb\n', "t.tsv", bare_tsv=True) == [('"No" he said', "b")]
+    assert caplog.messages[:3] == [
+        "t.csv: skipped 1 line above the header.",
+        "t.csv: skipped line 5, which repeats the header.",
+        "t.tsv has no header, so its columns are taken to be first, second_part.",
+    ]
+    assert caplog.messages[3].startswith("t.tsv: quotes are read as text, because of line 1")
 
 
 def test_json_lines_and_a_named_encoding():

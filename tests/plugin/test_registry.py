@@ -1,3 +1,5 @@
+"""Finding plugins, and what happens when one is broken."""
+
 from pathlib import Path
 
 import pytest
@@ -52,4 +54,5 @@ def test_a_faulty_local_plugin_is_named(cli, toy_audit, code, told):
     if code:
         Path("mine.py").write_text(code)
     result = cli("check", toy_audit([1]), "--set", 'plugins=["mine.py"]')
-    assert (result.exit_code, told in result.stderr) == (2, True)
+    assert result.exit_code == 2
+    assert told in result.stderr

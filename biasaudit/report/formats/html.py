@@ -1,4 +1,7 @@
-"""One offline HTML file. Charts are inline SVG in percentages, so their text never shrinks."""
+"""Draws a report as one HTML file that needs no network.
+
+Charts are inline SVG with positions in percent, so that their text keeps its size on any screen.
+"""
 
 import math
 from collections.abc import Iterable
@@ -22,36 +25,45 @@ class Scale:
 
     @classmethod
     def around(cls, values: Iterable[float | None], margin: float = 0.06) -> "Scale":
+        """A scale that holds these values, with a share of their range added at each end."""
         known = [value for value in values if value is not None]
         low, high = min(known), max(known)
-        room = (high - low) * margin if high > low else abs(high) * 0.1 or 1
+        if high > low:
+            room = (high - low) * margin
+        elif high != 0:
+            room = abs(high) * 0.1
+        else:
+            room = 1
         return cls(low - room, high + room)
 
     def at(self, value: float) -> float:
         return round(100 * (value - self.low) / (self.high - self.low), 2)
 
     def ticks(self) -> list[float]:
-        """A few round values."""
+        """At most six round values within the scale, to label its axis with."""
         rough = (self.high - self.low) / 5
         unit = 10.0 ** math.floor(math.log10(rough))
-        step = unit * next(each for each in (1, 2, 5, 10) if each * unit >= rough)
+        step = unit * next(factor for factor in (1, 2, 5, 10) if factor * unit >= rough)
         first, last = math.ceil(self.low / step), math.floor(self.high / step)
         return [step * index for index in range(first, last + 1)]
 
 
+def _made_visible(value: object) -> object:
+    """Spell out the control characters in any text, except in HTML that a template has made."""
+    if isinstance(value, str) and not isinstance(value, Markup):
+        return visible(value)
+    return value
+
+
 def _item_data(block: Items) -> list[list[object]]:
-    return [[visible(c) if isinstance(c, str) else c for c in row] for row in block.rows]
-
-
-def _finalize(value: object) -> object:
-    return visible(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+    return [[_made_visible(cell) for cell in row] for row in block.rows]
 
 
 def draw(document: Document) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("biasaudit.report.formats"),
         autoescape=True,
-        finalize=_finalize,
+        finalize=_made_visible,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

@@ -1,4 +1,4 @@
-"""A summary fit for a pull request: the verdict, then details folded away. It quotes no data."""
+"""Draws a summary for a pull request: the verdict, then folded details. It quotes no data."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -8,39 +8,67 @@ from biasaudit.formatting import visible
 from biasaudit.report.content.blocks import Block, Cell, Document, Paragraph, Table
 from biasaudit.report.content.rules import rule_tables
 
-_LONGEST = 60_000
+_MOST_CHARACTERS = 60_000
 """GitHub refuses a comment of more than 65,536 characters."""
-_LIVE = re.compile(
-    r"@|#(?=\d)|:(?=//)|www(?=\.)|\bGH-(?=\d)|:(?=(?:[\w+-]|\\_)+:)|\b[0-9a-f](?=[0-9a-f]{6,39}\b)",
-    re.IGNORECASE,
+_MARKUP = re.compile(
+    r"""
+    [\\`*\[\]|~$\#]             # These can be markup anywhere.
+    | (?<![^\W_])_ | _(?![^\W_])  # An underscore is, except between two letters or digits.
+    | ^[-+=](?!\d)                # These can start a list or underline a heading.
+    """,
+    re.VERBOSE,
 )
-"""Where a word joiner stops GitHub from making a mention, a reference, a link or an emoji."""
+_GITHUB_SHORTCUT = re.compile(
+    r"""
+    @                                # a mention
+    | \#(?=\d) | \bGH-(?=\d)         # an issue
+    | :(?=//) | www(?=\.)            # a link
+    | :(?=(?:[\w+-]|\\_)+:)          # an emoji
+    | \b[0-9a-f](?=[0-9a-f]{6,39}\b) # a commit
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
+"""The start of any text that GitHub would turn into something else."""
+_WORD_JOINER = "&#8288;"
+"""An invisible character. After the start of such a text, it keeps GitHub from recognising it."""
 
 
 def escape(text: str) -> str:
+    """Text that Markdown and GitHub show as it is."""
     text = visible(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-    text = re.sub(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])|^[-+=](?!\d)", r"\\\g<0>", text.strip())
-    return _LIVE.sub(r"\g<0>&#8288;", text)
+    text = _MARKUP.sub(r"\\\g<0>", text.strip())
+    return _GITHUB_SHORTCUT.sub(rf"\g<0>{_WORD_JOINER}", text)
 
 
 def _cell(cell: Cell) -> str:
     text = escape(cell.text)
-    text = f"**{text}**" if cell.tone in {"good", "bad"} else text
-    return f"{text} ({escape(cell.aside)})" if cell.aside else text
+    if cell.tone in {"good", "bad"}:
+        text = f"**{text}**"
+    if cell.aside:
+        text += f" ({escape(cell.aside)})"
+    return text
+
+
+def _table(table: Table) -> str:
+    body = [[_cell(cell) for cell in row[: table.brief]] for row in table.cells]
+    columns = range(len(body[0]))
+    header = [escape(table.header[column]) if table.header else "" for column in columns]
+    alignments = ["---:" if column in table.numeric else "---" for column in columns]
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, alignments, *body])
 
 
 def draw_blocks(blocks: Sequence[Block]) -> Iterator[str]:
-    for block in (block for block in blocks if not block.html_only):
+    """The paragraphs and tables. Charts, and tables that quote the data, are left to the page."""
+    for block in blocks:
+        if block.html_only:
+            continue
         if isinstance(block, Paragraph):
-            yield ("> " if block.tone == "warn" else "") + escape(block.text)
+            text = escape(block.text)
+            yield f"> {text}" if block.tone == "warn" else text
         elif isinstance(block, Table) and not block.quotes:
             if block.title:
                 yield f"**{escape(block.title)}**"
-            body = [[_cell(cell) for cell in row[: block.brief]] for row in block.cells]
-            columns = range(len(body[0]))
-            header = [escape(block.header[at]) if block.header else "" for at in columns]
-            rule = ["---:" if at in block.numeric else "---" for at in columns]
-            yield "\n".join(f"| {' | '.join(row)} |" for row in [header, rule, *body])
+            yield _table(block)
 
 
 def first_line(verdict: Verdict) -> str:
@@ -49,14 +77,18 @@ def first_line(verdict: Verdict) -> str:
 
 def draw(document: Document) -> str:
     verdict = document.verdict
-    parts = [first_line(verdict), f"**{escape(verdict.headline)}**"]
-    parts += [f"{escape(document.title)}. {escape(document.subtitle)}"]
-    parts += draw_blocks([*rule_tables(verdict), *document.summary])
+    parts = [
+        first_line(verdict),
+        f"**{escape(verdict.headline)}**",
+        f"{escape(document.title)}. {escape(document.subtitle)}",
+        *draw_blocks([*rule_tables(verdict), *document.summary]),
+    ]
     for section in document.sections:
         body = "\n\n".join([f"### {escape(section.title)}", *draw_blocks(section.blocks)])
-        if sum(map(len, parts)) + len(body) > _LONGEST:
+        if sum(map(len, parts)) + len(body) > _MOST_CHARACTERS:
             parts.append("The remaining details are in report.html.")
             break
+        # The label is inside an HTML tag, where Markdown's backslashes would be shown.
         label = escape(section.title.partition(":")[0]).replace("\\", "")
         parts.append(f"<details><summary>{label}</summary>\n\n{body}\n\n</details>")
     return "\n\n".join(parts) + "\n"

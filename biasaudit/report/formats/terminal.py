@@ -25,8 +25,15 @@ from biasaudit.report.content.blocks import (
 from biasaudit.report.content.rules import rule_tables, tone_of
 
 _STYLES = {"": "", "good": "green", "bad": "bold red", "warn": "yellow", "quiet": "dim"}
-_EIGHTHS, _ASCII = " ▁▂▃▄▅▆▇█", " ..::||##"
-_HEIGHT, _CURVE_WIDTH = 4, 60
+_BLOCK_GLYPHS = " ▁▂▃▄▅▆▇█"
+"""A character cell that is filled to each height, from 0 to 8 eighths."""
+_ASCII_GLYPHS = " ..::||##"
+_CHART_LINES = 4
+_BAR_WIDTH = 2
+_CURVE_WIDTH = 60
+_WIDEST_REPORT = 110
+_MANY_COLUMNS = 6
+"""A table with this many columns has no room for padding."""
 
 
 def _text(text: str, style: str = "") -> Text:
@@ -36,7 +43,8 @@ def _text(text: str, style: str = "") -> Text:
 def _cell(cell: Cell, stacked: bool) -> Text:
     text = Text().append(visible(cell.text), _STYLES[cell.tone])
     if cell.aside:
-        text.append(f"\n{visible(cell.aside)}" if stacked else f" ({visible(cell.aside)})", "dim")
+        aside = visible(cell.aside)
+        text.append(f"\n{aside}" if stacked else f" ({aside})", "dim")
     return text
 
 
@@ -46,7 +54,7 @@ def _table(block: Table) -> Iterator[RenderableType]:
         show_header=bool(block.header),
         show_edge=False,
         pad_edge=False,
-        padding=(0, 1, 0, 0) if not block.header or len(block.header) < 6 else 0,
+        padding=(0, 1, 0, 0) if len(block.header) < _MANY_COLUMNS else 0,
     )
     rows = [row[: block.brief] for row in block.cells]
     for index in range(len(rows[0])):
@@ -62,10 +70,14 @@ def _table(block: Table) -> Iterator[RenderableType]:
     yield table
 
 
-def _columns(heights: Sequence[float], top: float, width: int, glyphs: str) -> Iterator[Text]:
-    eighths = [int(np.ceil(8 * _HEIGHT * height / top)) if top else 0 for height in heights]
-    for level in reversed(range(_HEIGHT)):
-        line = "".join(glyphs[min(8, max(0, each - 8 * level))] * width for each in eighths)
+def _upright_bars(heights: Sequence[float], top: float, width: int, glyphs: str) -> Iterator[Text]:
+    """The lines of a bar chart, from the top down. A bar of height `top` fills all of them."""
+    if not top:
+        return
+    eighths = [int(np.ceil(8 * _CHART_LINES * height / top)) for height in heights]
+    for level in reversed(range(_CHART_LINES)):
+        fills = [min(8, max(0, total - 8 * level)) for total in eighths]
+        line = "".join(glyphs[fill] * width for fill in fills)
         if line.strip():
             yield Text(f"  {line}".rstrip(), style="cyan", no_wrap=True)
 
@@ -74,9 +86,12 @@ def _axis(width: int, labels: dict[float, str]) -> Text:
     """Labels at fractions of the width. One that would touch an earlier one is skipped."""
     line = [" "] * width
     for place, label in labels.items():
-        start = min(max(round(place * width) - len(label) // 2, 0), width - len(label))
-        if not "".join(line[max(start - 1, 0) : start + len(label) + 1]).strip():
-            line[start : start + len(label)] = label
+        centred = round(place * width) - len(label) // 2
+        start = min(max(centred, 0), width - len(label))
+        end = start + len(label)
+        with_margins = line[max(start - 1, 0) : end + 1]
+        if not "".join(with_margins).strip():
+            line[start:end] = label
     return Text("  " + "".join(line), style="dim", no_wrap=True)
 
 
@@ -88,30 +103,35 @@ def _bars(block: Bars, glyphs: str) -> Iterator[RenderableType]:
     for label, counts in block.counts.items():
         if label:
             yield _text(f"  {label}", "dim")
-        yield from _columns(counts, top, 2, glyphs)
+        yield from _upright_bars(counts, top, _BAR_WIDTH, glyphs)
     labels = {0.0: formatting.number(low), 1.0: formatting.number(high)}
     if block.mark is not None and low < block.mark < high:
         labels[(block.mark - low) / (high - low)] = f"{block.mark:g}"
-    yield _axis(2 * (len(block.edges) - 1), labels)
+    yield _axis(_BAR_WIDTH * (len(block.edges) - 1), labels)
 
 
 def _curve(block: Curve, glyphs: str) -> Iterator[RenderableType]:
+    """A curve with more points than the chart has room for is drawn by the means of its parts."""
     parts = np.array_split(np.asarray(block.values), min(_CURVE_WIDTH, len(block.values)))
     means = [float(part.mean()) for part in parts]
-    ends = (
-        f"  {formatting.number(means[0])} at the start, {formatting.number(means[-1])} at the end"
-    )
+    first, last = formatting.number(means[0]), formatting.number(means[-1])
+    ends = f"  {first} at the start, {last} at the end"
     yield _text(block.title, "bold").append(ends, "not bold dim")
     floor = min(0, *means)
-    heights = [each - floor for each in means]
-    yield from _columns(heights, max(heights), min(3, _CURVE_WIDTH // len(means)), glyphs)
+    heights = [mean - floor for mean in means]
+    width = min(3, _CURVE_WIDTH // len(means))
+    yield from _upright_bars(heights, max(heights), width, glyphs)
 
 
 def _blocks(blocks: Sequence[Block], glyphs: str) -> Iterator[RenderableType]:
     after_text = True
-    for block in (block for block in blocks if not block.html_only):
+    for block in blocks:
+        if block.html_only:
+            continue
         if isinstance(block, Paragraph):
-            yield from [Text()] * (not after_text) + [_text(block.text, _STYLES[block.tone])]
+            if not after_text:
+                yield Text()
+            yield _text(block.text, _STYLES[block.tone])
         elif isinstance(block, Table):
             yield from _table(block)
         elif isinstance(block, Bars):
@@ -122,13 +142,16 @@ def _blocks(blocks: Sequence[Block], glyphs: str) -> Iterator[RenderableType]:
 
 
 def draw_verdict(verdict: Verdict) -> Group:
-    tables = (part for table in rule_tables(verdict) for part in _table(table))
-    return Group(*tables, Text(), _text(verdict.headline, f"bold {_STYLES[tone_of(verdict)]}"))
+    parts: list[RenderableType] = []
+    for table in rule_tables(verdict):
+        parts += _table(table)
+    headline = _text(verdict.headline, f"bold {_STYLES[tone_of(verdict)]}")
+    return Group(*parts, Text(), headline)
 
 
 def draw(content: Document | Sequence[Section], *, ascii_only: bool = False) -> Group:
     if isinstance(content, Document):
-        # The verdict comes last, where a terminal leaves the eye.
+        # The verdict comes last, because the last lines are those that stay on the screen.
         sections = [*content.sections, Section("Summary", content.summary)]
         return Group(
             _text(content.title, "bold"),
@@ -136,15 +159,15 @@ def draw(content: Document | Sequence[Section], *, ascii_only: bool = False) -> 
             draw(sections, ascii_only=ascii_only),
             draw_verdict(content.verdict),
         )
+    glyphs = _ASCII_GLYPHS if ascii_only else _BLOCK_GLYPHS
     parts: list[RenderableType] = []
     for section in content:
         parts += [Text(), Rule(_text(section.title, "bold"), align="left", style="dim")]
-        parts += _blocks(section.blocks, _ASCII if ascii_only else _EIGHTHS)
+        parts += _blocks(section.blocks, glyphs)
     return Group(*parts)
 
 
 def show(content: Document | Sequence[Section]) -> None:
     console = Console()
-    console.print(
-        draw(content, ascii_only=console.options.ascii_only), width=min(console.width, 110)
-    )
+    drawn = draw(content, ascii_only=console.options.ascii_only)
+    console.print(drawn, width=min(console.width, _WIDEST_REPORT))

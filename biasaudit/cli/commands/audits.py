@@ -1,0 +1,181 @@
+"""The commands that work on an audit file: `init`, `check`, `fetch` and `run`."""
+
+import logging
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from biasaudit.cli import options
+from biasaudit.cli.exits import handling_errors, interrupt_on_sigterm
+from biasaudit.cli.output import say, show, write_junit
+from biasaudit.cli.verbose import VerboseCommand
+from biasaudit.compute.team import LeaderFailed, launched_by_torchrun
+from biasaudit.errors import InputError
+from biasaudit.files.writing import write_text
+from biasaudit.formatting import count
+
+if TYPE_CHECKING:
+    from biasaudit.audit.plan import Datasets, Plan
+    from biasaudit.plugin.components import Dataset
+
+_log = logging.getLogger(__name__)
+_STARTER_AUDIT = Path(__file__).parents[1] / "starter.toml"
+
+
+@click.command(cls=VerboseCommand)
+@click.argument("name", default="audit")
+def init(name: str) -> None:
+    """Write a commented starter audit, NAME.toml."""
+    with handling_errors():
+        path = Path(name.removesuffix(".toml") + ".toml")
+        if path.exists():
+            raise InputError(f"{path} already exists. Choose another name.")
+        write_text(path, _STARTER_AUDIT.read_text(encoding="utf-8"))
+        say(f"Wrote {path}. Next: biasaudit run {path}")
+
+
+def _read_plan(audit: str, model: str | None, settings: Sequence[str]) -> "Plan":
+    from biasaudit.audit.document import model_settings, parse_setting
+    from biasaudit.audit.reader import read_audit
+
+    overrides = model_settings(model) | dict(map(parse_setting, settings))
+    return read_audit(audit, overrides)
+
+
+@click.command(cls=VerboseCommand)
+@click.argument("audit")
+@options.model
+@options.settings
+@click.option(
+    "--data",
+    "check_items",
+    is_flag=True,
+    help="Load the model, and list the items that are unfit to measure.",
+)
+def check(audit: str, model: str | None, settings: Sequence[str], check_items: bool) -> None:
+    """Validate an audit and its data without loading a model."""
+    with handling_errors():
+        from biasaudit.audit.plan import Datasets
+        from biasaudit.plugin.context import Context
+
+        plan = _read_plan(audit, model, settings)
+        context = Context(
+            seed=plan.seed, device_name="cpu", wanted=plan.wanted(), may_download=check_items
+        )
+        datasets = Datasets(plan, context)
+        _describe_plan(plan, datasets)
+        if check_items:
+            from biasaudit.cli.data_check import check_data
+            from biasaudit.report.formats import terminal
+
+            terminal.show(check_data(plan, datasets, context))
+
+
+def _describe_plan(plan: "Plan", datasets: "Datasets") -> None:
+    def describe_step(label: str, dataset: "Dataset") -> None:
+        data = datasets.get(dataset)
+        size = count(len(data.items), "item") if data else "not downloaded, not checked"
+        say(f"  {label} on {dataset.name} ({size})")
+
+    say(f"{plan.path} is valid, with {count(len(plan.gates), 'gate')}.")
+    say(f"  model: {plan.loader.name} {plan.loader.options()['source']}")
+    for stage in plan.stages:
+        if stage.debias:
+            describe_step(f"debias: {stage.debias.debiaser.name}", stage.debias.dataset)
+        for step in stage.measures.values():
+            describe_step(f"{step.id}: {step.metric.name}", step.dataset)
+
+
+@click.command(cls=VerboseCommand)
+@click.argument("audit")
+@options.model
+@options.settings
+def fetch(audit: str, model: str | None, settings: Sequence[str]) -> None:
+    """Download everything that an audit needs, for a later offline run."""
+    with handling_errors():
+        from rich.console import Console
+
+        from biasaudit.audit.plan import Datasets
+        from biasaudit.plugin.context import Context
+
+        plan = _read_plan(audit, model, settings)
+        context = Context(
+            seed=plan.seed, device_name="cpu", wanted=plan.wanted(), console=Console(stderr=True)
+        )
+        Datasets(plan, context)  # Loading the data sets downloads them.
+        plan.loader.fetch(context)
+        say(f"Everything that {plan.path} needs is on this machine.")
+
+
+@click.command(cls=VerboseCommand)
+@click.argument("audit")
+@click.option(
+    "--out",
+    type=options.PATH,
+    metavar="DIR",
+    help="The folder for the results. Default: runs/NAME-TIMESTAMP.",
+)
+@options.force
+@options.model
+@click.option("--device", metavar="D", help="Where the model runs: auto, cpu, cuda, cuda:N or mps.")
+@options.settings
+@click.option(
+    "--limit", type=int, metavar="N", help="Try the first N items only. No gate is judged."
+)
+@click.option("--no-cache", is_flag=True, help="Neither read nor write cached work.")
+@click.option("--alone", is_flag=True, help="Under torchrun, do not join the other processes.")
+@options.junit
+def run(
+    audit: str,
+    out: Path | None,
+    force: bool,
+    model: str | None,
+    device: str | None,
+    settings: Sequence[str],
+    limit: int | None,
+    no_cache: bool,
+    alone: bool,
+    junit: Path | None,
+) -> None:
+    """Run an audit file, or a bundled audit by name."""
+    signal.signal(signal.SIGTERM, interrupt_on_sigterm)
+    distributed = launched_by_torchrun() and not alone
+    if distributed and os.environ["RANK"] != "0":
+        _serve_rank_zero(audit)
+        return
+    with handling_errors(junit):
+        from biasaudit.audit.document import parse_setting
+        from biasaudit.running import starting
+
+        result = starting.run(
+            audit,
+            out=out,
+            force=force,
+            model=model,
+            device=device,
+            settings=dict(map(parse_setting, settings)),
+            limit=limit,
+            cache=not no_cache,
+            distributed=distributed,
+        )
+        write_junit(result, junit)
+        show(result)
+        say(f"Saved in {result.folder}, with report.html", err=True)
+    sys.exit(result.exit_status)
+
+
+def _serve_rank_zero(audit: str) -> None:
+    """Do this process's share of a distributed run. Rank 0 reports for all of them."""
+    with handling_errors():
+        from biasaudit.running import starting
+
+        try:
+            starting.run(audit, distributed=True)
+        except LeaderFailed:
+            # If this rank exited with an error, torchrun would stop rank 0 before it could report.
+            _log.info("This rank stops because the run failed on rank 0, which reports the cause.")
