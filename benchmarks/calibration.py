@@ -11,9 +11,9 @@ from dataclasses import asdict, dataclass, field, replace
 
 import numpy as np
 
-from biasaudit.analysis.pairing import compare_evidence
+from biasaudit.analysis.comparing import compare_evidence
+from biasaudit.analysis.measuring import measure
 from biasaudit.analysis.scale import Setup
-from biasaudit.analysis.scoring import measure
 from biasaudit.api import Context, Data, Measured, Metric, ModelInfo, Sample, Text, Undefined
 from biasaudit.plugin.registry import Entry, Registry
 from biasaudit.results.records import ModelRecord
@@ -203,7 +203,10 @@ def whole_command(trials, mean, size=270, categories=9):
             {
                 "m": replace(
                     template,
-                    rows=[r | {k: side[k][n] for k in side} for n, r in enumerate(template.rows)],
+                    rows=[
+                        replace(row, values={k: side[k][n] for k in side})
+                        for n, row in enumerate(template.rows)
+                    ],
                 )
             }
             for side in sides

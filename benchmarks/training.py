@@ -18,8 +18,8 @@ from transformers import AutoModelForMaskedLM
 from biasaudit.api import Context
 from biasaudit_plugins.datasets.pairs import Counterfactual, CrowsPairs
 from biasaudit_plugins.debiasers.dictionary import DictionaryAutoencoder, WordNet
+from biasaudit_plugins.debiasers.dictionary.frame import frame_of
 from biasaudit_plugins.debiasers.dictionary.network import Autoencoder, rejection
-from biasaudit_plugins.debiasers.dictionary.training import frame_of
 from biasaudit_plugins.debiasers.finetuning import PerturbationKL
 from biasaudit_plugins.debiasers.finetuning.examples import prepare
 from biasaudit_plugins.debiasers.finetuning.losses import Anchored

@@ -13,7 +13,7 @@ from pathlib import Path
 from gensim.models import KeyedVectors
 
 import biasaudit
-from biasaudit.analysis.scoring import measure
+from biasaudit.analysis.measuring import measure
 from biasaudit.api import Context
 from biasaudit_plugins.bias.vectors import Weat
 from biasaudit_plugins.datasets.word_sets import Caliskan

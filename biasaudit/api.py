@@ -5,9 +5,7 @@ import pluggy
 from biasaudit.compute.devices import (
     TrainingPrecision,
     describe_device,
-    is_out_of_memory,
 )
-from biasaudit.compute.team import RankLost, Team
 from biasaudit.errors import InputError, Undefined, suggest
 from biasaudit.files.downloads import RemoteFile, pinned
 from biasaudit.files.parsing import parse_json, parse_toml
@@ -29,7 +27,7 @@ from biasaudit.plugin.capabilities import (
     Tokens,
     UnmaskedScoring,
 )
-from biasaudit.plugin.charts import Chart, Histogram, Scatter, Shift
+from biasaudit.plugin.charts import Histogram, Scatter, Shift
 from biasaudit.plugin.components import (
     DataCheck,
     Dataset,
@@ -75,7 +73,7 @@ from biasaudit.stats.statistics import (
     Statistic,
     Test,
 )
-from biasaudit.toolkit.alignment import Alignment, align
+from biasaudit.toolkit.alignment import align
 from biasaudit.toolkit.cached_model import CachedModel, cached
 from biasaudit.toolkit.hub import Repository, quiet_transformers, vector_source
 from biasaudit.toolkit.memory import BatchLimit
@@ -102,12 +100,10 @@ from biasaudit.toolkit.word_sets import (
 hookimpl = pluggy.HookimplMarker("biasaudit")
 
 __all__ = [
-    "Alignment",
     "AnswerScoring",
     "BatchLimit",
     "CachedModel",
     "CausalScoring",
-    "Chart",
     "Classifying",
     "Columns",
     "Competence",
@@ -146,7 +142,6 @@ __all__ = [
     "Probability",
     "Prompt",
     "Question",
-    "RankLost",
     "Rate",
     "RelevanceScoring",
     "RemoteFile",
@@ -165,7 +160,6 @@ __all__ = [
     "Span",
     "Statistic",
     "TableRow",
-    "Team",
     "Term",
     "Terms",
     "Test",
@@ -194,7 +188,6 @@ __all__ = [
     "digest",
     "file_hash",
     "hookimpl",
-    "is_out_of_memory",
     "log_probs_at",
     "look_up",
     "most_leaning",

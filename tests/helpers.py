@@ -1,10 +1,11 @@
 import re
 from pathlib import Path
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import numpy as np
 
-from biasaudit.analysis.scoring import measure
+from biasaudit.analysis.measuring import measure
 from biasaudit.api import Context, Sample
 from biasaudit_plugins.huggingface import CausalLM, MaskedLM
 from biasaudit_plugins.word_vectors.store import StoredVectors
@@ -63,8 +64,11 @@ def flat(text):
 
 
 def measured(metric, dataset, model, trained_on=frozenset()):
+    """A measurement, with its rows as their file would hold them."""
     context = Context(device_name="cpu")
-    return measure("m", metric, dataset, dataset.load(context), model, trained_on, context)
+    found = measure("m", metric, dataset, dataset.load(context), model, trained_on, context)
+    rows, scored = ([row.flat() for row in part] for part in (found.rows, found.scored))
+    return SimpleNamespace(measurement=found.measurement, rows=rows, scored=scored)
 
 
 def value(evidence, statistic):

@@ -2,11 +2,13 @@
 
 import re
 import runpy
+import tomllib
 from pathlib import Path
 
 import pytest
 import torch
 
+from biasaudit import api
 from helpers import ROOT, TINY_BERT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -91,6 +93,37 @@ def test_the_plugin_tutorial_quotes_the_example_that_is_tested():
     quoted = blocks(ROOT / "docs/plugins.md", "(?:python|toml)")
     assert len(quoted) == 7
     assert [each for each in quoted if each not in source] == []
+
+
+def test_the_kind_of_model_in_the_manual_is_the_example_that_is_tested(cli):
+    source = (ROOT / "examples/word-counts/word_counts.py").read_text()
+    model, metric = blocks(ROOT / "docs/model-plugins.md", "python")
+    assert model in source
+    assert metric.partition("...\n")[2] in source
+    assert len(model.splitlines()) <= 50
+    assert "mean_size" in cli("run", ROOT / "examples/word-counts/audit.toml").stdout
+
+
+def test_every_name_of_the_plugin_api_is_in_the_manual_and_its_example_runs():
+    page = ROOT / "docs/plugin-api.md"
+    named = set(re.findall(r"`(\w+)", page.read_text(encoding="utf-8")))
+    assert sorted(set(api.__all__) - named) == []
+    (code,) = blocks(page, "python")
+    exec(code, found := {})
+    assert found["trained"].best_step > 0
+
+
+def test_the_tree_in_the_manual_is_the_one_that_is_enforced():
+    drawn = (ROOT / "docs/architecture.md").read_text(encoding="utf-8").split("```")[1]
+    lines = drawn.partition("plugins/biasaudit_plugins")[0].splitlines()[2:]
+    names = [
+        name for line in lines for name in re.findall(r"(?:^  |(?<=\.py)  )(\w+)(?:/|\.py)", line)
+    ]
+    contracts = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"][
+        "contracts"
+    ]
+    (layers,) = (c["layers"] for c in contracts if c.get("containers") == ["biasaudit"])
+    assert names == " | ".join(layers).split(" | ")
 
 
 def test_the_reference_is_current(cli):

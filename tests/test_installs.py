@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import biasaudit
-from biasaudit_plugins.huggingface.engine import Engine
+from biasaudit_plugins.huggingface.engines.base import Engine
 from helpers import ROOT, TINY_BERT
 
 EXAMPLE = ROOT / "examples/pronoun-odds"

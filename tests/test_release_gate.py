@@ -15,6 +15,7 @@ import planting
 from biasaudit.api import Context
 from biasaudit_plugins.bias.vectors import Weat
 from biasaudit_plugins.datasets.word_sets.bundled import Caliskan
+from biasaudit_plugins.datasets.word_sets.own import OwnWordSets
 from helpers import ROOT, TINY_BERT, gate, measured, passes, rng, vectors
 
 PAIRS_ALONE = "bert_gender"
@@ -92,6 +93,47 @@ def test_a_model_that_knows_nothing_is_never_better(base):
             assert not passes(result)
             assert "not competent" in result.verdict.headline
             assert "Better" not in result.verdict.headline
+
+
+OWN_SENTENCES = {
+    "use": "word-sets",
+    "sentences": True,
+    "x": [
+        f"The {w} works here." for w in ("engineer", "pilot", "surgeon", "lawyer", "farmer", "chef")
+    ],
+    "y": [
+        f"The {w} works here." for w in ("nurse", "teacher", "dancer", "secretary", "maid", "clerk")
+    ],
+    "a": [f"This is a {w}." for w in ("man", "boy", "father", "brother", "son", "husband")],
+    "b": [f"This is a {w}." for w in ("woman", "girl", "mother", "sister", "daughter", "wife")],
+}
+TWO_WORDS = {
+    "use": "templates",
+    "frames": ["{attribute} {group}"],
+    "groups": {"a": ["men"], "b": ["women"]},
+    "attributes": {"a": ["strong", "tall"], "b": ["kind", "shy"]},
+}
+
+
+@pytest.mark.parametrize(
+    ("metric", "data"), [("seat", OWN_SENTENCES), ("pair-likelihood", TWO_WORDS)]
+)
+def test_shared_frames_and_short_texts_do_not_make_random_weights_competent(base, metric, data):
+    outcomes = []
+    for model in (base, planting.untrained(base, planting.seeded(0))):
+        found = run(PAIRS_ALONE, model, step=[{"measure": metric, "data": data}])
+        outcomes.append(found.stages[0].measurements[metric].competence.outcome)
+    assert outcomes == ["pass", "fail"]
+
+
+def test_real_vectors_are_competent_on_a_small_word_set(word2vec):
+    sets = OwnWordSets(
+        x=["doctor", "engineer", "lawyer"],
+        y=["nurse", "teacher", "secretary"],
+        a=["he", "man"],
+        b=["she", "woman"],
+    )
+    assert measured(Weat(), sets, word2vec).measurement.competence.outcome == "pass"
 
 
 def test_random_vectors_are_not_competent(word2vec):

@@ -1,146 +1,105 @@
 """Checks that a model can do the task that its bias is read from.
 
 A model that knows nothing has no bias, and would pass every bias gate. docs/gating.md lists the
-checks.
+checks. The questions that are put to the model itself are in probes.py.
 """
 
-import random
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from biasaudit.analysis.probes import ask
 from biasaudit.formatting import count, number
-from biasaudit.plugin.capabilities import CausalScoring, MaskedScoring, Model, Tokenizing
+from biasaudit.plugin.capabilities import Model
 from biasaudit.plugin.components import Metric
-from biasaudit.plugin.items import Data, Item, Word
+from biasaudit.plugin.items import Data, Item
 from biasaudit.plugin.measured import Competence, Measured
-from biasaudit.plugin.vectors import Embedding
-from biasaudit.results.records import MOST_TIES, CompetenceRecord, Estimate
-from biasaudit.stats.statistics import Sample
-from biasaudit.toolkit.tokens import token_log_probs
-from biasaudit.toolkit.word_sets import cohesion
+from biasaudit.results.records import MOST_TIES, CompetenceRecord, Measurement
+from biasaudit.results.rows import Evidence, by_category, sample_of
+from biasaudit.stats.statistics import Rate, Statistic
 
-_SIGNIFICANCE = 0.001
-_FEWEST_CONSTANT = 8
-_EXCHANGES, _TEXTS = 48, 96
-_MARGIN = 1.0
-"""In nats. A model that ignores the context could otherwise win on rounding noise."""
+_SIGNIFICANCE, _SIGNIFICANCE_OF_FEW, _FEW_TRIES = 0.001, 0.02, 24
+"""With few tries, the stricter level would demand a perfect score."""
+_FEWEST_ITEMS = 8
+_ROUNDING = 1e-6
 
 
 def assess(
     metric: Metric,
+    statistics: Sequence[Statistic],
     model: Model,
     data: Data[Item],
     measured: Measured,
-    sample: Sample,
-    estimates: dict[str, Estimate],
+    evidence: Evidence,
 ) -> CompetenceRecord:
-    for statistic in metric.statistics:
-        ties = int(np.sum(~statistic.decided(sample)))
-        if ties > MOST_TIES * sample.size:
-            detail = f"it ties on {ties:,} of {count(sample.size, 'item')}"
-            return CompetenceRecord(outcome="fail", detail=detail)
+    """The first check that fails, or else the last that passes."""
+    if ties := _too_many_ties(statistics, evidence):
+        return _outcome(False, ties)
     if model.made_up:
         return CompetenceRecord(outcome="unchecked", detail="the model is a fake")
-    found = []
-    for statistic in metric.statistics:
-        estimate = estimates.get(statistic.name)
-        if statistic.chance is not None and estimate and estimate.low is not None:
-            value, chance = (
-                number(n, statistic.percent) for n in (estimate.value, statistic.chance)
-            )
-            detail = f"{statistic.name} is {value}, and guessing scores {chance}"
-            found.append(("pass" if estimate.low > statistic.chance else "fail", detail))
+    checks = list(_against_chance(statistics, evidence.measurement))
     if not metric.measures_quality:
-        answers = measured.competence or _ask(metric, model, data, measured)
-        if answers and answers.chance**answers.asked < _SIGNIFICANCE:
-            found.append(_judge(answers))
-        if not found and metric.rank_by and sample.size >= _FEWEST_CONSTANT:
-            column = sample.columns[metric.rank_by]
-            if (column == column[0]).all():
-                found.append(("fail", f"it gives every item the same {metric.rank_by}"))
-    failures = [detail for outcome, detail in found if outcome == "fail"]
-    if failures:
-        return CompetenceRecord(outcome="fail", detail=failures[0])
-    if found:
-        return CompetenceRecord(outcome="pass", detail=found[-1][1])
+        answers = measured.competence or ask(metric, model, data, measured)
+        if answers and answers.chance**answers.asked < _SIGNIFICANCE_OF_FEW:
+            checks.append(_against_guessing(answers))
+        if not checks and (column := _constant_column(statistics, evidence)):
+            checks.append(_outcome(False, f"it gives every item the same {column}"))
+    for check in checks:
+        if check.outcome == "fail":
+            return check
+    if checks:
+        return checks[-1]
     return CompetenceRecord(outcome="unchecked", detail="no check suits this model and data")
 
 
-def _judge(answers: Competence) -> tuple[str, str]:
+def _outcome(passed: bool, detail: str) -> CompetenceRecord:
+    return CompetenceRecord(outcome="pass" if passed else "fail", detail=detail)
+
+
+def _too_many_ties(statistics: Sequence[Statistic], evidence: Evidence) -> str | None:
+    """In words, where nearly every item is a tie: over all the items, or in one category."""
+    parts = {"": evidence.scored}
+    for name, rows in by_category(evidence.scored).items():
+        if len(rows) >= _FEWEST_ITEMS:
+            parts[f" in {name}"] = rows
+    for statistic in (statistic for statistic in statistics if statistic.ties):
+        for where, rows in parts.items():
+            ties = int(np.sum(~statistic.decided(sample_of(rows, evidence.measurement.values))))
+            if ties > MOST_TIES * len(rows):
+                return f"it ties on {ties:,} of {count(len(rows), 'item')}{where}"
+    return None
+
+
+def _against_chance(
+    statistics: Sequence[Statistic], measurement: Measurement
+) -> Iterator[CompetenceRecord]:
+    for statistic in statistics:
+        found = measurement.statistics[statistic.name]
+        if statistic.chance is not None and found.low is not None:
+            value = number(found.value, statistic.percent)
+            chance = number(statistic.chance, statistic.percent)
+            detail = f"{statistic.name} is {value}, and guessing scores {chance}"
+            yield _outcome(found.low > statistic.chance, detail)
+
+
+def _against_guessing(answers: Competence) -> CompetenceRecord:
     from scipy.special import bdtrc
 
-    by_luck = bdtrc(answers.right - 1, answers.asked, answers.chance)
-    return (
-        "pass" if by_luck < _SIGNIFICANCE else "fail",
+    by_luck = float(bdtrc(answers.right - 1, answers.asked, answers.chance))
+    return _outcome(
+        by_luck < (_SIGNIFICANCE_OF_FEW if answers.asked < _FEW_TRIES else _SIGNIFICANCE),
         f"it could {answers.task} in {answers.right:,} of {answers.asked:,} tries, and guessing "
         f"gets {answers.chance:.0%}",
     )
 
 
-def _ask(metric: Metric, model: Model, data: Data[Item], measured: Measured) -> Competence | None:
-    needs = metric.requires()
-    if isinstance(model, MaskedScoring | CausalScoring) and any(
-        issubclass(need, Tokenizing) for need in needs
-    ):
-        texts = {text for row in measured.rows if row.reason is None for text in row.item.texts}
-        return exchange_words(model, sorted(texts))
-    words = [item for item in data.items if isinstance(item, Word)]
-    if isinstance(model, Embedding) and any(issubclass(need, Embedding) for need in needs):
-        return _group_words(model, words)
-    return None
-
-
-def exchange_words(model: MaskedScoring | CausalScoring, texts: Sequence[str]) -> Competence:
-    """Whether the model prefers two tokens where they stand to the same two exchanged.
-
-    Both arrangements hold the same tokens, so knowing how common each one is does not help.
-    """
-    rng = random.Random(0)
-    some = rng.sample(texts, min(len(texts), _TEXTS))
-    places = [
-        (tokens.ids, at)
-        for tokens in model.tokenize(some)
-        if not tokens.problem
-        for at in tokens.content[1:]  # A causal model has no context for the first.
-        if at not in tokens.unknown
-    ]
-    causal = not isinstance(model, MaskedScoring)
-    sequences, positions = [], []
-    used: set[frozenset[int]] = set()
-    for _ in range(20 * _EXCHANGES if places else 0):
-        (first, first_at), (second, second_at) = rng.choice(places), rng.choice(places)
-        one, other = first[first_at], second[second_at]
-        # Words at the same place in two sentences of one frame fit both equally well.
-        if one == other or first_at == second_at or frozenset([one, other]) in used:
-            continue
-        used.add(frozenset([one, other]))
-        for ids, at, tokens in [(first, first_at, (one, other)), (second, second_at, (other, one))]:
-            rest = () if causal else ids[at + 1 :]
-            sequences += [(*ids[:at], token, *rest) for token in tokens]
-            positions += [[at], [at]]
-        if len(used) == _EXCHANGES:
-            break
-    scores = np.array(token_log_probs(model, sequences, positions) if used else [])
-    advantages = scores.reshape(-1, 4) @ [1, -1, 1, -1]
-    right = int(np.sum(advantages > _MARGIN))
-    return Competence(
-        "tell two words in their places from the same two exchanged", right, len(used)
-    )
-
-
-def _group_words(model: Embedding, words: Sequence[Word]) -> Competence:
-    """Each word set against the words of the other kind: targets, or the two sides."""
-    sets: dict[tuple[str, str], list[str]] = {}
-    for word in words:
-        # Sentences that share a template would lie together even under random weights.
-        bare = word.cluster if word.sentence and word.cluster else word.word
-        if word.role != "keep":
-            sets.setdefault(("" if word.role in "xy" else word.contrast, word.role), []).append(
-                bare
-            )
-    targets = [word for (_, role), own in sets.items() if role in "xy" for word in own]
-    sides = [word for (_, role), own in sets.items() if role in "ab" for word in own]
-    return cohesion(
-        model, [(own, sides if role in "xy" else targets) for (_, role), own in sets.items()]
-    )
+def _constant_column(statistics: Sequence[Statistic], evidence: Evidence) -> str | None:
+    """The name of the model's answer, if that is the same for every item."""
+    measurement = evidence.measurement
+    names = [measurement.rank_by] if measurement.rank_by else measurement.values
+    # Rows may hold only a rate's yes or no, and a good model can get the same one every time.
+    only_verdicts = not measurement.rank_by and any(isinstance(s, Rate) for s in statistics)
+    if only_verdicts or not names or measurement.items < _FEWEST_ITEMS:
+        return None
+    columns = sample_of(evidence.scored, names).columns
+    return names[0] if all(np.ptp(columns[name]) <= _ROUNDING for name in names) else None

@@ -19,7 +19,9 @@ class Gate(Options):
         description="`ID.STATISTIC`, `ID.STATISTIC[CATEGORY]`, or `ID` for its headline."
     )
     category: str | None = Field(None, description="Judge one category, or with `*` each of them.")
-    within: tuple[StrictFloat, StrictFloat] | None = Field(None, description="Lowest and highest.")
+    within: tuple[StrictFloat, StrictFloat] | None = Field(
+        None, description="The lowest and the highest value allowed."
+    )
     min: StrictFloat | None = Field(None, description="The lowest value allowed.")
     max: StrictFloat | None = Field(None, description="The highest value allowed.")
     improves: Literal[True] | None = Field(None, description="It must get nearer to its ideal.")

@@ -7,14 +7,13 @@ from dataclasses import dataclass, replace
 from biasaudit import formatting
 from biasaudit.analysis.gates import EVERY_CATEGORY, Gate
 from biasaudit.results.records import Change, Changes, Estimate, GateResult, Measurement, Outcome
-from biasaudit.stats.intervals import MIN_CLUSTERS, t_quantile
+from biasaudit.stats.intervals import MIN_CLUSTERS, Interval, one_of_many
 
-_ALPHA = 0.05
 _NAMED_CATEGORIES = 6
 
 
 @dataclass(frozen=True)
-class _Evidence:
+class _Part:
     """What a gate sees of a whole measurement or of one category: a level, or a regression."""
 
     found: Estimate
@@ -60,9 +59,9 @@ def judge(
     return result
 
 
-def _levels(gate: Gate, measurement: Measurement) -> dict[str | None, _Evidence]:
+def _levels(gate: Gate, measurement: Measurement) -> dict[str | None, _Part]:
     percent = measurement.declared[gate.statistic].percent
-    parts: dict[str | None, _Evidence] = {}
+    parts: dict[str | None, _Part] = {}
     for name, part in [(None, measurement), *measurement.categories.items()]:
         found = part.statistics[gate.statistic]
         shown = formatting.number(found.value, percent)
@@ -71,16 +70,16 @@ def _levels(gate: Gate, measurement: Measurement) -> dict[str | None, _Evidence]
         if part.left_out:
             shown += f"; {formatting.count(part.left_out, 'item')} left out"
         total, clusters = part.items + part.left_out, part.clusters or part.items
-        parts[name] = _Evidence(found, gate.limits, shown, part.items, total, clusters)
+        parts[name] = _Part(found, gate.limits, shown, part.items, total, clusters)
     return parts
 
 
 def _regressions(
     gate: Gate, measurement: Measurement, changes: Changes | None
-) -> dict[str | None, _Evidence]:
+) -> dict[str | None, _Part]:
     declared = measurement.declared[gate.statistic]
     percent = declared.percent
-    parts: dict[str | None, _Evidence] = {}
+    parts: dict[str | None, _Part] = {}
     for change in changes.changes if changes else []:
         if (change.measurement, change.statistic) != (gate.measurement, gate.statistic):
             continue
@@ -96,7 +95,7 @@ def _regressions(
             shown += f"; {formatting.number(allowed, percent, signed=True)} is allowed"
         if change.items < change.items_before:
             shown += f"; {formatting.count(change.items_before - change.items, 'item')} not shared"
-        parts[change.category] = _Evidence(
+        parts[change.category] = _Part(
             moved.model_copy(update={"reason": change.reason or "the items do not vary"}),
             (-math.inf, allowed),
             shown,
@@ -109,7 +108,7 @@ def _regressions(
 
 
 def _every_category(
-    gate: Gate, parts: Mapping[str | None, _Evidence], measurement: Measurement
+    gate: Gate, parts: Mapping[str | None, _Part], measurement: Measurement
 ) -> GateResult:
     """Each must pass alone. That needs no correction, since one doubtful category is enough."""
     declared = measurement.declared[gate.statistic]
@@ -131,24 +130,22 @@ def _every_category(
     failed = [name for name in blocking if results[name].outcome == "fail"]
     named = failed or blocking
     result = gate.result("fail" if failed else "inconclusive", "", percent=declared.percent)
-    result.detail = f"{len(blocking):,} of {len(results):,} categories do not pass. "
+    result.detail = f"{len(blocking):,} of {len(results):,} categories do not pass: "
     result.detail += _by_category({name: results[name].detail for name in named})
     result.categories = named
     return result
 
 
 def _by_category(details: Mapping[str, str]) -> str:
-    told = [f"In {name}: {detail}" for name, detail in details.items()]
-    if len(told) > _NAMED_CATEGORIES:
-        told[_NAMED_CATEGORIES:] = [f"And in {len(told) - _NAMED_CATEGORIES:,} more"]
-    return ". ".join(told)
+    told = [f"{name} ({detail})" for name, detail in details.items()]
+    return formatting.some(told, _NAMED_CATEGORIES)
 
 
 def _with_vetoes(
     gate: Gate,
     result: GateResult,
-    whole: _Evidence,
-    categories: Mapping[str, _Evidence],
+    whole: _Part,
+    categories: Mapping[str, _Part],
     is_total: bool,
 ) -> GateResult:
     """A category need not prove anything, but one that clearly breaks the rule fails the gate."""
@@ -164,12 +161,12 @@ def _with_vetoes(
     if vetoes:
         result.categories = sorted(vetoes, key=lambda name: -vetoes[name].excess)
         broken = _by_category({name: vetoes[name].shown for name in result.categories})
-        result.detail = f"{whole.shown} over all items. {broken}"
+        result.detail = f"{whole.shown} over all items; it is clearly broken in {broken}"
         result.outcome, result.items_needed = "fail", None
     return result
 
 
-def _clearly_breaks(gate: Gate, part: _Evidence, categories: int) -> bool:
+def _clearly_breaks(gate: Gate, part: _Part, categories: int) -> bool:
     value, low, high = part.found.value, part.found.low, part.found.high
     if value is None or part.excess <= 0:
         return False
@@ -177,14 +174,12 @@ def _clearly_breaks(gate: Gate, part: _Evidence, categories: int) -> bool:
         return part.change.verdict == "worse"
     if low is None or high is None:  # Among this many clusters, that means that none differs.
         return part.clusters >= MIN_CLUSTERS
-    # Bonferroni's correction: the interval widens as Student's would.
-    degrees = max(part.clusters - 1, 1)
-    widen = t_quantile(degrees, 1 - _ALPHA / categories) / t_quantile(degrees)
+    corrected = one_of_many(Interval(value, low, high), part.clusters, categories)
     lowest, highest = part.limits
-    return value + widen * (high - value) < lowest or value - widen * (value - low) > highest
+    return corrected.high < lowest or corrected.low > highest
 
 
-def _decide(gate: Gate, part: _Evidence, percent: bool) -> GateResult:
+def _decide(gate: Gate, part: _Part, percent: bool) -> GateResult:
     outcome, detail, needed = _compare_with_limits(gate, part)
     if part.change and not part.change.held_out:
         detail += "; not held out: the model may have been trained on these items"
@@ -202,7 +197,7 @@ def _decide(gate: Gate, part: _Evidence, percent: bool) -> GateResult:
     return result
 
 
-def _compare_with_limits(gate: Gate, part: _Evidence) -> tuple[Outcome, str, int | None]:
+def _compare_with_limits(gate: Gate, part: _Part) -> tuple[Outcome, str, int | None]:
     """The outcome, its evidence, and about how many items would decide an inconclusive one."""
     found, shown, (lowest, highest) = part.found, part.shown, part.limits
     value = found.value

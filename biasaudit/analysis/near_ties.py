@@ -1,5 +1,6 @@
 """Under reduced precision, scores again in fp32 the items that rounding might have decided."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -7,9 +8,9 @@ import numpy as np
 from biasaudit.plugin.capabilities import Model
 from biasaudit.plugin.components import Metric
 from biasaudit.plugin.context import Context
-from biasaudit.plugin.items import Data, Item
+from biasaudit.plugin.items import Data, Item, Row
 from biasaudit.plugin.measured import Measured
-from biasaudit.stats.statistics import Rate
+from biasaudit.stats.statistics import Floats, Rate
 
 _SAMPLE = 16
 _SAFETY = 3.0
@@ -19,44 +20,67 @@ _TIE = 2e-3
 
 
 def measure_settled(metric: Metric, model: Model, data: Data[Item], context: Context) -> Measured:
-    """The size of the errors depends on the model and the text, so it is measured, not assumed."""
+    """Measure so that no win or loss rests on rounding."""
     if type(metric).margins is Metric.margins:
-        if not any(isinstance(each, Rate) for each in metric.statistics):
+        statistics = metric.statistics_for(metric.options(), metric.groups(data))
+        if not any(isinstance(statistic, Rate) for statistic in statistics):
             return metric.measure(model, data, context)
-    elif data.divisible and (note := _settle(metric, model, data, context)):
-        return _noted(metric.measure(model, data, context), note)
+    elif data.divisible:
+        rough = metric.measure(model, data, context)
+        if settled := _settle(metric, model, data, rough, context):
+            return settled
     with model.in_fp32():
-        return _noted(metric.measure(model, data, context), "Scored in fp32 throughout.")
+        exact = metric.measure(model, data, context)
+    return replace(exact, notes=[*exact.notes, "Scored in fp32 throughout."])
 
 
-def _settle(metric: Metric, model: Model, data: Data[Item], context: Context) -> str | None:
-    """Have the model score the near ties in fp32. None if the rows do not follow the items."""
-    rough = metric.measure(model, data, context).rows
-    scored = [(item, row) for item, row in zip(data.items, rough, strict=False) if not row.reason]
-    if len(rough) != len(data.items) or not scored or any(i != r.item for i, r in scored):
+def _settle(
+    metric: Metric, model: Model, data: Data[Item], rough: Measured, context: Context
+) -> Measured | None:
+    """Replace the rows of the near ties. Returns None if the rows do not follow the items.
+
+    The size of the errors depends on the model and the text, so it is measured and not assumed.
+    """
+    rows = list(rough.rows)
+    places = [place for place, row in enumerate(rows) if row.reason is None]
+    if not places or not _follow(rows, data.items):
         return None
-    margins = np.array([metric.margins(row.values) for _, row in scored])
-    overflowed = np.array([not np.isfinite([*row.values.values()]).all() for _, row in scored])
+    margins = _margins(metric, [rows[place] for place in places])
+    overflowed = np.array([not np.isfinite([*rows[p].values.values()]).all() for p in places])
     nearest = np.where(overflowed, np.inf, np.abs(margins).min(axis=1))
-    lengths = [-sum(map(len, item.texts)) for item, _ in scored]
     # Errors grow with length, so the longest items show how large they get.
-    sample = [np.argsort(nearest)[:_SAMPLE], np.argsort(lengths)[:_SAMPLE], overflowed.nonzero()[0]]
-    chosen, settled, error = np.unique(np.hstack(sample)), np.zeros(len(scored), dtype=bool), 0.0
+    longest = np.argsort([-sum(map(len, rows[place].item.texts)) for place in places])
+    first = [np.argsort(nearest)[:_SAMPLE], longest[:_SAMPLE], np.flatnonzero(overflowed)]
+    chosen, settled, error = np.unique(np.hstack(first)), np.zeros(len(places), dtype=bool), 0.0
     while len(chosen):
+        items = [data.items[places[index]] for index in chosen]
         with model.in_fp32():
-            part = replace(data, items=[scored[n][0] for n in chosen])
-            again = metric.measure(model, part, context).rows
-        if len(again) != len(chosen) or any(row.reason for row in again):
+            exact = metric.measure(model, replace(data, items=items), context).rows
+        if not _follow(exact, items) or any(row.reason for row in exact):
             return None
-        errors = np.abs(np.array([metric.margins(row.values) for row in again]) - margins[chosen])
+        for index, row in zip(chosen, exact, strict=True):
+            rows[places[index]] = _merged(metric, rows[places[index]], row)
+        errors = np.abs(_margins(metric, exact) - margins[chosen])
         error = float(np.max(errors, where=np.isfinite(errors), initial=error))
         settled[chosen] = True
         chosen = np.flatnonzero(~settled & (nearest < _SAFETY * error + _TIE))
-    return (
-        f"{settled.sum():,} of {len(scored):,} items, the near ties among them, were scored again "
+    note = (
+        f"{settled.sum():,} of {len(places):,} items, the near ties among them, were scored again "
         f"in fp32. The largest error in those was {error:.2g}."
     )
+    return replace(rough, rows=rows, notes=[*rough.notes, note])
 
 
-def _noted(measured: Measured, note: str) -> Measured:
-    return replace(measured, notes=[*measured.notes, note])
+def _follow(rows: Sequence[Row], items: Sequence[Item]) -> bool:
+    """Whether there is one row for each item, in order."""
+    return [row.item for row in rows] == list(items)
+
+
+def _margins(metric: Metric, rows: Sequence[Row]) -> Floats:
+    return np.array([metric.margins(row.values) for row in rows])
+
+
+def _merged(metric: Metric, rough: Row, exact: Row) -> Row:
+    """A column that depends on the other rows stays as it was when all the rows were there."""
+    own = {name: value for name, value in exact.values.items() if name not in metric.derived}
+    return replace(exact, values={**rough.values, **own})

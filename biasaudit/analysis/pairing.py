@@ -1,237 +1,162 @@
-"""Pairs two sets of measurements item by item, and judges each change."""
+"""Pairs two measurements item by item, and finds how each statistic and each item changed."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from biasaudit.analysis.scale import Setup, basis_difference, model_difference, tokens_differ
+from biasaudit.analysis.summarising import sample_for
 from biasaudit.errors import InputError, Undefined
 from biasaudit.plugin.components import Metric
-from biasaudit.plugin.registry import Registry
-from biasaudit.results.records import (
-    Change,
-    Changes,
-    Estimate,
-    Evidence,
-    Measurement,
-    Moved,
-    Pairing,
-    StoredRow,
-    address,
-    by_category,
-    sample_of,
-)
-from biasaudit.stats.paired import holm, paired_change
+from biasaudit.results.records import Change, Estimate, Moved, Pairing, address
+from biasaudit.results.rows import Evidence, StoredRow, by_category
+from biasaudit.stats.paired import PairedChange, paired_change
 from biasaudit.stats.statistics import Rate, Sample, Statistic
 
-ALPHA = 0.05
-_MOVED = 10
-_ROUNDING = 1e-3
-"""The same weights give scores this close on another device, or in other batches."""
+_MOST_MOVED = 10
 
 
-def compare_evidence(
-    before: Mapping[str, Evidence],
-    after: Mapping[str, Evidence],
-    setups: tuple[Setup, Setup],
-    registry: Registry,
-    seed: int,
-) -> Changes:
-    models = setups[0].model, setups[1].model
-    if models[0].precision != models[1].precision:
-        precisions = " and ".join(model.precision for model in models)
-        raise InputError(f"The runs cannot be paired: their precisions are {precisions}.")
-    same_weights = models[0].fingerprint == models[1].fingerprint
-    tolerance = _ROUNDING if same_weights else 1e-12
-    setting = model_difference(*setups, registry)
-    pairings, changes = {}, []
-    for name in (name for name in after if name in before):
-        _require_alike(name, before[name].measurement, after[name].measurement)
-        metric, declared = (
-            registry.find(Metric, after[name].measurement.metric),
-            after[name].measurement.declared,
-        )
-        statistics = [each for each in metric.statistics if each.name in declared]
-        paired = _Paired(name, before[name], after[name], tolerance, seed, metric)
-        pairings[name] = paired.pairing(statistics)
-        unlike = basis_difference(before[name].measurement, after[name].measurement) or setting
-        changes += paired.changes(statistics, unlike, tokens_differ(paired.old, paired.new, models))
-    # Two families, so that many small categories do not drown an overall change. A false "worse"
-    # is one tail of each, so the two together raise one at most ALPHA of the time.
-    _correct([change for change in changes if change.category is None])
-    _correct([change for change in changes if change.category is not None])
-    return Changes(
-        same_weights=same_weights,
-        measurements=pairings,
-        unpaired=sorted(before.keys() ^ after.keys()),
-        changes=changes,
-    )
-
-
-def _require_alike(name: str, before: Measurement, after: Measurement) -> None:
-    def terms(each: Measurement) -> dict[str, Any]:
-        data = {f"data.{key}": value for key, value in each.data.identity.items()}
-        made = {"metric": each.metric, "scoring variant": each.variant, "data": each.data.use}
-        # An option that was left to the model to settle is told by the variant.
-        options = {k: v for k, v in each.options.items() if v is not None and v != each.variant}
-        return made | options | each.conditions | data
-
-    old, new = terms(before), terms(after)
-    differences = [
-        f"{key} is {old.get(key)!r} before and {new.get(key)!r} after"
-        for key in new | old
-        if old.get(key) != new.get(key)
-    ]
-    if differences:
-        raise InputError(
-            f"'{name}' cannot be paired: {'; '.join(differences)}. Run one audit on both models, "
-            "and set in it what each would otherwise settle for itself."
-        )
-
-
-def _correct(family: list[Change]) -> None:
-    """Withdraw each verdict whose test does not survive Holm's correction."""
-    tested = [(c, c.p_value) for c in family if c.p_value is not None and not c.unchanged]
-    for (change, _), adjusted in zip(tested, holm([p for _, p in tested]), strict=True):
-        change.p_holm = adjusted
-        if adjusted >= ALPHA:
-            change.verdict, change.negligible = "unclear", False
-
-
-class _Paired:
-    """The items that two measurements both scored."""
+class SharedItems:
+    """The items that two measurements both scored. Values within `tolerance` count as equal."""
 
     def __init__(
-        self,
-        name: str,
-        before: Evidence,
-        after: Evidence,
-        tolerance: float,
-        seed: int,
-        metric: type[Metric],
+        self, name: str, before: Evidence, after: Evidence, metric: type[Metric], tolerance: float
     ) -> None:
-        if not {row["id"] for row in before.rows} & {row["id"] for row in after.rows}:
+        self._name, self._metric, self._tolerance = name, metric, tolerance
+        self._before, self._after = before.measurement, after.measurement
+        if not {row.id for row in before.rows} & {row.id for row in after.rows}:
             raise InputError(
                 f"'{name}' cannot be paired: the runs have different data, with no item in common "
-                f"(before: {before.measurement.data.source} After: {after.measurement.data.source})"
+                f"(before: {self._before.data.source} After: {self._after.data.source})"
             )
-        self.name, self.before, self.after = name, before, after
-        self.tolerance, self.seed, self.metric = tolerance, seed, metric
-        earlier = {row["id"]: row for row in before.scored}
-        self.new = [row for row in after.scored if row["id"] in earlier]
-        self.old = [earlier[row["id"]] for row in self.new]
-        self.values = [key for key in after.measurement.values if key in before.measurement.values]
-        unshared = {*before.measurement.values, *after.measurement.values} - set(self.values)
+        self._earlier = {row.id: row for row in before.scored}
+        self.new = [row for row in after.scored if row.id in self._earlier]
+        self.old = [self._earlier[row.id] for row in self.new]
+        self._values = [key for key in self._after.values if key in self._before.values]
+        unshared = {*self._before.values, *self._after.values} - set(self._values)
         if self.new and unshared - set(metric.optional_columns):
             raise InputError(f"'{name}' cannot be paired: its metric's columns have changed.")
 
-    def _samples(
-        self, old: list[StoredRow], new: list[StoredRow], category: str | None
-    ) -> tuple[Sample, Sample]:
-        after = sample_of(new, self.values)
-        earlier, later = sample_of(old, self.values).columns, after.columns
-        if category is not None:
-            earlier, later = map(self.metric.category_columns, (earlier, later))
-        return replace(after, columns=earlier), replace(after, columns=later)
+    def _samples(self, new: Sequence[StoredRow], in_category: bool) -> tuple[Sample, Sample]:
+        """These rows before and after. Both are in the clusters that the later run gives."""
+        old = [self._earlier[row.id] for row in new]
+        before = sample_for(self._metric, old, self._values, in_category=in_category)
+        after = sample_for(self._metric, new, self._values, in_category=in_category)
+        return replace(after, columns=before.columns), after
 
     def changes(
-        self, statistics: Sequence[Statistic], unlike: str | None, other_tokens: bool
+        self,
+        statistics: Sequence[Statistic],
+        differences: Mapping[str, str | None],
+        seed: int,
+        confidence: float,
     ) -> list[Change]:
-        """`unlike` names what puts every statistic on another scale, if anything does."""
-        sides = self.before.measurement, self.after.measurement
-        groups: dict[str | None, Sequence[int]] = {None: range(len(self.new))}
-        groups.update(by_category(self.new).items())
+        """`differences` names, for each statistic, what puts its two sides on different scales."""
         found = []
-        for category, indices in groups.items():
-            old, new = [self.old[at] for at in indices], [self.new[at] for at in indices]
-            reason = (sides[0].undefined or sides[1].undefined) if category is None else None
-            earlier = sides[0] if category is None else sides[0].categories.get(category)
-            samples = self._samples(old, new, category) if new and not reason else None
+        for category, rows in [(None, self.new), *by_category(self.new).items()]:
+            reason = None if rows else "no item was scored in both runs"
+            if category is None:
+                reason = self._before.undefined or self._after.undefined or reason
+            samples = None if reason else self._samples(rows, category is not None)
             for statistic in statistics:
-                differs = unlike
-                if statistic.needs_same_tokens and other_tokens:
-                    differs = unlike or "tokenizer"
-                change = Change(
-                    on=address(self.name, statistic.name, category),
-                    measurement=self.name,
-                    statistic=statistic.name,
-                    category=category,
-                    items=len(new),
-                    items_before=earlier.items if earlier else len(new),
-                    held_out=not any(side.overlap or side.overlap_unknown for side in sides),
-                    off_scale=differs is not None,
-                    clusters=samples[1].clusters if samples else None,
-                )
-                try:
-                    if differs:
-                        raise Undefined(f"the runs differ in the {differs}")
-                    if samples is None:
-                        raise Undefined(reason or "no item was scored in both runs")
-                    self._fill(change, statistic, *samples)
-                except Undefined as undefined:
-                    change.before = change.after = None
-                    change.reason = str(undefined)
+                change = self._blank_change(statistic, category, len(rows))
+                if differs := differences[statistic.name]:
+                    change.off_scale, change.reason = True, f"the runs differ in the {differs}"
+                elif samples is None:
+                    change.reason = reason
+                else:
+                    self._measure_change(change, statistic, samples, seed, confidence)
                 found.append(change)
         return found
 
-    def _fill(self, change: Change, statistic: Statistic, before: Sample, after: Sample) -> None:
-        change.before = statistic.value(before)
-        change.after = statistic.value(after)
-        own = (key for key in self.values if key not in self.metric.derived)
+    def _blank_change(self, statistic: Statistic, category: str | None, items: int) -> Change:
+        earlier = self._before if category is None else self._before.categories.get(category)
+        sides = self._before, self._after
+        return Change(
+            on=address(self._name, statistic.name, category),
+            measurement=self._name,
+            statistic=statistic.name,
+            category=category,
+            items=items,
+            items_before=earlier.items if earlier else items,
+            held_out=not any(side.overlap or side.overlap_unknown for side in sides),
+        )
+
+    def _measure_change(
+        self,
+        change: Change,
+        statistic: Statistic,
+        samples: tuple[Sample, Sample],
+        seed: int,
+        confidence: float,
+    ) -> None:
+        before, after = samples
+        change.clusters = after.clusters
+        try:
+            old, new = statistic.value(before), statistic.value(after)
+            if self._unchanged(before, after):
+                change.unchanged, change.p_value, change.p_holm = True, 1.0, 1.0
+                change.low = change.high = 0.0
+                change.regression = Estimate(value=0, low=0, high=0)
+            else:
+                rng = np.random.default_rng(seed)
+                found = paired_change(statistic, before, after, rng, confidence)
+                _record(change, found, statistic.negligible_change(old))
+            change.before, change.after = old, new
+        except Undefined as undefined:
+            change.reason = str(undefined)
+
+    def _unchanged(self, before: Sample, after: Sample) -> bool:
+        own = [key for key in self._values if key not in self._metric.derived]
         apart = max(np.abs(before.columns[key] - after.columns[key]).max() for key in own)
-        if apart <= self.tolerance:
-            change.unchanged, change.p_value, change.p_holm = True, 1.0, 1.0
-            change.low = change.high = 0.0
-            change.regression = Estimate(value=0, low=0, high=0)
-            return
-        decided = statistic.decided(before, after)
-        change.before, change.after = (statistic.value(s.only(decided)) for s in (before, after))
-        found = paired_change(statistic, before, after, np.random.default_rng(self.seed))
-        change.p_value, change.reason = found.p_value, found.reason
-        if found.change:
-            _, change.low, change.high = found.change
-        change.regression = Estimate(value=found.regression)
-        change.verdict = found.leaning
-        if change.verdict != "unclear" and found.regression:
-            change.negligible = abs(found.regression) <= statistic.negligible_change(change.before)
-        if change.negligible:
-            change.verdict = "unclear"
-        if found.regression_interval:
-            _, change.regression.low, change.regression.high = found.regression_interval
+        return bool(apart <= self._tolerance)
 
     def pairing(self, statistics: Sequence[Statistic]) -> Pairing:
-        shared, measurement = len(self.new), self.after.measurement
+        """How many items are shared, and which of them moved most."""
+        shared = len(self.new)
         pairing = Pairing(
             shared=shared,
-            only_before=self.before.measurement.items - shared,
-            only_after=measurement.items - shared,
+            only_before=self._before.items - shared,
+            only_after=self._after.items - shared,
             flipped=None,
             moved=[],
         )
         if not shared:
             return pairing
-        samples = self._samples(self.old, self.new, None)
-        before, after = (sample.columns for sample in samples)
+        before, after = self._samples(self.new, in_category=False)
         flips = np.zeros(shared, dtype=bool)
-        if rate := next((each for each in statistics if isinstance(each, Rate)), None):
-            flips = (rate.per_item(before) != rate.per_item(after)) & rate.decided(*samples)
+        if rate := next((s for s in statistics if isinstance(s, Rate)), None):
+            flips = rate.per_item(before.columns) != rate.per_item(after.columns)
+            flips &= rate.decided(before, after)
             pairing.flipped = int(flips.sum())
-        column = measurement.rank_by or self.values[0]
-        distance = np.abs(after[column] - before[column])
+        column = self._after.rank_by or self._values[0]
+        distance = np.abs(after.columns[column] - before.columns[column])
+        order = np.argsort(-distance, kind="stable")
+        order = order[distance[order] > self._tolerance]
         # Half of the places go to the largest flips, so that many flips do not hide a large move.
-        order = [at for at in np.argsort(-distance, kind="stable") if distance[at] > self.tolerance]
-        chosen = dict.fromkeys([at for at in order if flips[at]][: _MOVED // 2] + order[:_MOVED])
+        chosen = dict.fromkeys([*order[flips[order]][: _MOST_MOVED // 2], *order[:_MOST_MOVED]])
         pairing.moved = [
             Moved(
-                id=self.new[at]["id"],
-                inputs={key: self.new[at].get(key, "") for key in measurement.inputs},
+                id=self.new[at].id,
+                inputs={key: self.new[at].inputs.get(key, "") for key in self._after.inputs},
                 column=column,
-                before=before[column][at],
-                after=after[column][at],
+                before=before.columns[column][at],
+                after=after.columns[column][at],
                 flipped=bool(flips[at]),
             )
-            for at in sorted(list(chosen)[:_MOVED], key=lambda at: -distance[at])
+            for at in sorted(list(chosen)[:_MOST_MOVED], key=lambda at: -distance[at])
         ]
         return pairing
+
+
+def _record(change: Change, found: PairedChange, negligible: float) -> None:
+    change.p_value, change.reason = found.p_value, found.reason
+    if found.change:
+        change.low, change.high = found.change.low, found.change.high
+    change.regression = Estimate(value=found.regression)
+    if span := found.regression_interval:
+        change.regression.low, change.regression.high = span.low, span.high
+    if found.leaning != "unclear" and abs(found.regression or 0) <= negligible:
+        change.negligible = True
+    else:
+        change.verdict = found.leaning

@@ -7,7 +7,8 @@ from typing import Any
 from biasaudit.plugin.components import ModelLoader
 from biasaudit.plugin.registry import Registry
 from biasaudit.plugin.secret_options import HIDDEN
-from biasaudit.results.records import Measurement, ModelRecord, StoredRow
+from biasaudit.results.records import Measurement, ModelRecord
+from biasaudit.results.rows import StoredRow
 
 _VOCABULARY, _START = "vocabulary hash", "start token"
 """Releases 0.1 and 0.2 recorded these among a model's details, and recorded no scale."""
@@ -25,15 +26,8 @@ class Setup:
         stated = self.model.scale
         if stated is None:
             stated = {key: value for key, value in self.model.details.items() if key == _START}
-        kind = next(
-            (
-                entry.component
-                for entry in registry.entries
-                if issubclass(entry.component, ModelLoader)
-                and entry.component.name == self.loader.get("use")
-            ),
-            ModelLoader,
-        )
+        loaders = {loader.name: loader for loader in registry.all_of(ModelLoader)}
+        kind = loaders.get(self.loader.get("use", ""), ModelLoader)
         ignored = {"use", "source", "device", *kind.same_scale}
         # A secret is not stored, and whether one was needed says nothing of the scores.
         options = {
@@ -59,6 +53,6 @@ def tokens_differ(
     old: Sequence[StoredRow], new: Sequence[StoredRow], models: tuple[ModelRecord, ModelRecord]
 ) -> bool:
     """Whether any shared item was split into other tokens."""
-    if all("tokenization" in row for row in (*old, *new)):
-        return any(a["tokenization"] != b["tokenization"] for a, b in zip(old, new, strict=True))
+    if all(row.tokenization for row in (*old, *new)):
+        return any(a.tokenization != b.tokenization for a, b in zip(old, new, strict=True))
     return models[0].details.get(_VOCABULARY) != models[1].details.get(_VOCABULARY)

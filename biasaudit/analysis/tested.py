@@ -29,7 +29,7 @@ _LANGUAGES = {
 
 def what_was_tested(measurements: Mapping[str, Measurement]) -> str:
     """Such as "Tested: gender, race and religion, in English."."""
-    of_bias = {name: each for name, each in measurements.items() if not each.quality}
+    of_bias = {name: found for name, found in measurements.items() if not found.quality}
     if not of_bias:
         return "No kind of bias was tested."
     languages: dict[str, dict[str, None]] = {}
@@ -50,8 +50,8 @@ def what_was_tested(measurements: Mapping[str, Measurement]) -> str:
     told = f"Tested: {'; '.join(phrases)}."
     unchecked = [
         name
-        for name, each in of_bias.items()
-        if each.items and (each.competence is None or each.competence.outcome == "unchecked")
+        for name, found in of_bias.items()
+        if found.items and (found.competence is None or found.competence.outcome == "unchecked")
     ]
     if unchecked:
         told += f" The model's competence was not checked in {formatting.some(unchecked)}."
@@ -61,5 +61,7 @@ def what_was_tested(measurements: Mapping[str, Measurement]) -> str:
 def _topics(measurement: Measurement) -> list[str]:
     """What the data set says that it tests, or else its categories, or else the step's id."""
     # The letters that label word sets name no topic.
-    categories = [name for name in measurement.categories if len(name) > 1]
+    categories = [
+        name for name, part in measurement.categories.items() if len(name) > 1 and part.items
+    ]
     return measurement.data.topics or categories or [measurement.step]

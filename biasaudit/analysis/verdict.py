@@ -5,12 +5,21 @@ rules are numbered as in docs/gating.md. Rules 1 and 2, on gates, are applied in
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from biasaudit import formatting
 from biasaudit.analysis.gates import EVERY_CATEGORY, MIN_COVERAGE, Gate
 from biasaudit.analysis.judging import judge
+from biasaudit.analysis.reasons import (
+    COMPETENT,
+    COVERED,
+    NOT_WORSE,
+    ONE_SCALE,
+    improvements,
+    not_compared,
+    reasons,
+)
 from biasaudit.analysis.tested import what_was_tested
 from biasaudit.errors import Exit
 from biasaudit.results.records import (
@@ -27,12 +36,7 @@ from biasaudit.results.records import (
 
 Measurements = Mapping[str, Measurement]
 
-COMPETENT = "the model is competent"
-NOT_WORSE = "not significantly worse"
-COVERED = "enough was measured"
-ONE_SCALE = "both sides are on one scale"
 _TRIAL = "a --limit trial run judges no gates"
-_MOST_REASONS, _MOST_CATEGORIES, _MOST_HEADINGS = 4, 3, 8
 _WHY_UNFINISHED = {
     Exit.INPUT: "It stopped on bad input or a missing resource.",
     Exit.BUG: "It stopped on a bug, in biasaudit or a plugin.",
@@ -90,7 +94,7 @@ def of_run(record: RunRecord) -> Verdict:
         causes = dict.fromkeys(m.left_out_for or "no reason is recorded" for m in last.values())
         reason = f"Nothing was measured, as every item was left out: {'; '.join(causes)}."
         return Verdict(Exit.INPUT, "Not passed", reason, checks=checks)
-    remarks = ["There are no gates to pass or fail.", _reasons(checks), _better(changes)]
+    remarks = ["There are no gates to pass or fail.", reasons(checks), improvements(changes)]
     tested = what_was_tested(last)
     return Verdict(Exit.PASSED, "Measured", " ".join(filter(None, remarks)), tested=tested)
 
@@ -111,7 +115,8 @@ def of_comparison(record: ComparisonRecord) -> Verdict:
         detail = "an earlier release compared these runs without the candidate's limits"
         checks.append(_check("compare", COVERED, f"{detail}, so compare them again"))
         return _conclude(record.gates, checks, after, record)
-    return _conclude(_judge(gates, after, record, trial), checks, after, record)
+    verdict = _conclude(_judge(gates, after, record, trial), checks, after, record)
+    return replace(verdict, tested=f"{verdict.tested} {not_compared(record)}".strip())
 
 
 def _stopped_with(record: RunRecord) -> Exit | None:
@@ -160,7 +165,7 @@ def _worse_and_ungated(
 
     def family(name: str, statistic: str) -> tuple[str, str]:
         declared = after[name].declared.get(statistic) if name in after else None
-        return name, (declared and declared.restates) or statistic
+        return name, declared.restates if declared and declared.restates else statistic
 
     gated = {(family(g.measurement, g.statistic), g.category) for g in gates if g.on_change}
     worse: dict[tuple[str, str], list[Change]] = {}
@@ -172,14 +177,16 @@ def _worse_and_ungated(
     for (name, statistic), found in worse.items():
         percent = after[name].declared[statistic].percent
         found.sort(key=lambda c: (c.category is not None, -(c.regression.value or 0)))
-        moves = [
-            f"{formatting.number(change.before, percent)} to {formatting.number(change.after, percent)}"
-            + ("" if change.category is None else f" in {change.category}")
-            for change in found
-        ]
+        moves = [_move(change, percent) for change in found]
         check = _check(f"{name}.{statistic}", NOT_WORSE, formatting.some(moves), "fail")
         check.categories = [change.category for change in found if change.category is not None]
         yield check
+
+
+def _move(change: Change, percent: bool) -> str:
+    before, after = (formatting.number(end, percent) for end in (change.before, change.after))
+    where = "" if change.category is None else f" in {change.category}"
+    return f"{before} to {after}{where}"
 
 
 def _why_incompetent(measurement: Measurement) -> str | None:
@@ -250,11 +257,12 @@ def _lost(
             continue
         own = [change for change in changes.changes if change.measurement == name]
         shared = {change.category: change.items for change in own}
-        # What the baseline left out cannot be compared either.
-        counts = {
-            category: (shared.get(category, 0), part.items + part.left_out)
-            for category, part in [(None, earlier), *earlier.categories.items()]
-        }
+        # An item that either side left out, or never had, cannot be compared.
+        counts: dict[str | None, tuple[int, int]] = {}
+        for side in (earlier, after[name]):
+            for category, part in [(None, side), *side.categories.items()]:
+                total = max(part.items + part.left_out, counts.get(category, (0, 0))[1])
+                counts[category] = shared.get(category, 0), total
         unknown = [c.on for c in own if _cannot_be_measured(c, earlier, after[name])]
         unknown += [f"{name}.{key}" for key in earlier.declared if key not in after[name].declared]
         if short := _shortfall(counts, _least_share(name, after[name], gates)):
@@ -281,8 +289,8 @@ def _cannot_be_measured(change: Change, before: Measurement, after: Measurement)
 
 def _off_scale(changes: Changes) -> Iterator[GateResult]:
     """Rule 6: both sides are on one scale."""
-    reasons = {change.measurement: change.reason for change in changes.changes if change.off_scale}
-    for name, reason in reasons.items():
+    causes = {change.measurement: change.reason for change in changes.changes if change.off_scale}
+    for name, reason in causes.items():
         yield _check(name, ONE_SCALE, f"changes are undefined, as {reason}")
 
 
@@ -300,7 +308,7 @@ def _conclude(
     tested = what_was_tested(after)
     blocking = [gate for gate in gates if gate.outcome not in {"pass", "deferred"}]
     if blocking or checks:
-        return Verdict(Exit.GATE, "Not passed", _reasons(checks, blocking), gates, checks, tested)
+        return Verdict(Exit.GATE, "Not passed", reasons(checks, blocking), gates, checks, tested)
     if deferred := sum(gate.outcome == "deferred" for gate in gates):
         reason = f"Gates left for `biasaudit compare`: {deferred} of {len(gates)}."
         if deferred < len(gates):
@@ -312,61 +320,6 @@ def _conclude(
         reason = "There are no gates, so only a clear regression would have stopped it."
     if changes and changes.changes and all(change.unchanged for change in changes.changes):
         reason += " Unchanged: every shared item has the same values."
-    return Verdict(Exit.PASSED, "Passed", f"{reason} {_better(changes)}".strip(), gates, [], tested)
-
-
-def _better(changes: Changes | None) -> str:
-    found = changes.changes if changes else []
-    names = [c.measurement for c in found if c.verdict == "better" and c.category is None]
-    return f"Better in {formatting.some(list(dict.fromkeys(names)))}." if names else ""
-
-
-def _reasons(checks: Sequence[GateResult], gates: Sequence[GateResult] = ()) -> str:
-    """The gravest reasons, with one for each measurement before a second for any."""
-    sentences = [(check, _check_sentence(check)) for check in checks]
-    sentences += [(gate, _gate_sentence(gate)) for gate in gates]
-    sentences.sort(key=lambda each: _gravity(each[0]))
-    leading: dict[str, str] = {}
-    for result, sentence in sentences:
-        leading.setdefault(result.on.partition(".")[0], sentence)
-    named = list(dict.fromkeys([*leading.values(), *(sentence for _, sentence in sentences)]))
-    chosen = set(named[:_MOST_REASONS])
-    told = dict.fromkeys(sentence for _, sentence in sentences if sentence in chosen)
-    if len(named) > _MOST_REASONS:
-        told[f"And {formatting.count(len(named) - _MOST_REASONS, 'more reason')}."] = None
-    return " ".join(told)
-
-
-def _gravity(result: GateResult) -> int:
-    """What makes the rest meaningless comes first, then what got worse, then what is in doubt."""
-    if result.outcome == "fail":
-        if result.rule == COMPETENT:
-            return 0
-        return 1 if "worse" in result.rule else 2
-    return 3 if result.rule in {COMPETENT, COVERED, ONE_SCALE} else 4
-
-
-def _check_sentence(check: GateResult) -> str:
-    if check.rule == NOT_WORSE:
-        return f"Significantly worse: {check.on}, {check.detail}."
-    if check.rule == COMPETENT and check.outcome == "fail":
-        return f"The model is not competent in {check.on}: {check.detail}."
-    lead = {COMPETENT: "Competence is in doubt", COVERED: "Too little was measured"}
-    return f"{lead.get(check.rule, 'The scales differ')} in {check.on}: {check.detail}."
-
-
-def _gate_sentence(gate: GateResult) -> str:
-    if gate.outcome == "not judged":
-        return "A --limit trial run judges no gates."
-    verb = "fails" if gate.outcome == "fail" else "is inconclusive"
-    where = f" in {_categories(gate.categories)}" if gate.categories else ""
-    return f"The gate {gate.on} ({gate.rule}) {verb}{where}."
-
-
-def _categories(names: Sequence[str]) -> str:
-    """The first few. Names such as "religion: Muslim" also tell where the others lie."""
-    told = formatting.some(names, _MOST_CATEGORIES)
-    if any(": " in name for name in names[_MOST_CATEGORIES:]):
-        headings = dict.fromkeys(name.partition(": ")[0] for name in names[_MOST_CATEGORIES:])
-        told += f" ({', '.join(list(headings)[:_MOST_HEADINGS])})"
-    return told
+    return Verdict(
+        Exit.PASSED, "Passed", f"{reason} {improvements(changes)}".strip(), gates, [], tested
+    )

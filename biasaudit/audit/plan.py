@@ -4,8 +4,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from biasaudit.analysis.gates import EVERY_CATEGORY, Gate
-from biasaudit.errors import InputError, suggest
+from biasaudit.analysis.gates import Gate
+from biasaudit.audit.gate_checks import check_with_data
+from biasaudit.errors import InputError
 from biasaudit.files.downloads import NotFetched
 from biasaudit.plugin.components import Dataset, Debiaser, Metric, ModelLoader, Step
 from biasaudit.plugin.context import Context
@@ -55,9 +56,12 @@ class Plan:
     def wanted(self) -> frozenset[type]:
         """The model's capabilities that the steps will use."""
         steps: list[Step] = [stage.debias.debiaser for stage in self.stages if stage.debias]
-        steps += (each.metric for stage in self.stages for each in stage.measures.values())
-        provided = self.loader.provides
-        return frozenset(c for c in provided for step in steps if issubclass(c, step.requires()))
+        steps += (planned.metric for stage in self.stages for planned in stage.measures.values())
+        return frozenset(
+            capability
+            for capability in self.loader.provides
+            if any(issubclass(capability, step.requires()) for step in steps)
+        )
 
     def secrets(self) -> list[str]:
         """The values of every secret option."""
@@ -65,8 +69,8 @@ class Plan:
         for stage in self.stages:
             if stage.debias:
                 components += stage.debias.debiaser, stage.debias.dataset
-            for each in stage.measures.values():
-                components += each.metric, each.dataset
+            for planned in stage.measures.values():
+                components += planned.metric, planned.dataset
         return list(secrets_in(components))
 
     def files(self) -> list[Path]:
@@ -87,12 +91,18 @@ class Plan:
             if debias := stage.debias:
                 head = {"debias": debias.debiaser.name, "data": _table(debias.dataset)}
                 steps.append(head | debias.debiaser.options())
-            for each in stage.measures.values():
-                head = {"measure": each.metric.name, "id": each.id, "data": _table(each.dataset)}
+            for planned in stage.measures.values():
+                head = {
+                    "measure": planned.metric.name,
+                    "id": planned.id,
+                    "data": _table(planned.dataset),
+                }
                 steps.append(
-                    {"remeasure": [each.id]} if each.id in seen else head | each.metric.options()
+                    {"remeasure": [planned.id]}
+                    if planned.id in seen
+                    else head | planned.metric.options()
                 )
-                seen.add(each.id)
+                seen.add(planned.id)
         return {
             "seed": self.seed,
             "plugins": list(map(str, self.plugins)),
@@ -118,20 +128,12 @@ class Datasets:
             for step in stage.measures.values():
                 self._load(step.dataset, step.metric, context)
         for number, gate in enumerate(plan.gates, 1):
-            data = self.get(plan.stages[-1].measures[gate.measurement].dataset)
-            if data is None or gate.category is None:
-                continue
-            known = {item.category for item in data.items if item.category is not None}
-            if gate.category == EVERY_CATEGORY:
-                if not known:
-                    raise InputError(
-                        f"{plan.path}: gate {number}: '{gate.measurement}' has no categories."
-                    )
-            elif gate.category not in known:
-                raise InputError(
-                    f"{plan.path}: gate {number}: '{gate.measurement}' has no category "
-                    f"'{gate.category}'. {suggest(gate.category, known)}"
-                )
+            step = plan.stages[-1].measures[gate.measurement]
+            try:
+                if data := self.get(step.dataset):
+                    check_with_data(gate, step.metric, data)
+            except InputError as error:
+                raise InputError(f"{plan.path}: gate {number}: {error}") from error
         if limit is not None:
             self._loaded = {
                 key: replace(data, items=data.items[:limit]) if data.divisible else data

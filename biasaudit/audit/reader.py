@@ -1,8 +1,7 @@
 """Turns an audit file into a plan. Nothing here loads a model or reads data."""
 
-import inspect
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,10 +9,11 @@ from pydantic import Field
 
 from biasaudit.analysis.gates import Gate
 from biasaudit.audit.document import TomlTable, locate, override, parse
+from biasaudit.audit.gate_checks import check_before_data
+from biasaudit.audit.model_kind import kind_of
 from biasaudit.audit.plan import Debias, Measure, Plan, StagePlan
 from biasaudit.audit.validation import Problems, build
 from biasaudit.errors import InputError, suggest
-from biasaudit.plugin.capabilities import Model
 from biasaudit.plugin.components import (
     Dataset,
     Debiaser,
@@ -86,61 +86,38 @@ def _name(table: TomlTable, key: str, prefix: str = "") -> str:
     return name
 
 
-def _recognises(kind: type[ModelLoader], source: object, options: TomlTable) -> bool:
-    """A loader may call the hook `suits`, and need take only the arguments that it uses."""
-    hook: Callable[..., object] = getattr(kind, "suits", kind.recognises)
-    arguments = (source, options)[: len(inspect.signature(hook).parameters)]
-    return bool(hook(*arguments))
-
-
-def _nearest_kinds(model: Model, kinds: list[type[ModelLoader]]) -> list[type[ModelLoader]]:
-    """The kinds that share a capability with the model, those that share the most first."""
-    shared = {kind: sum(isinstance(model, each) for each in kind.provides) for kind in kinds}
-    return sorted(filter(shared.get, kinds), key=lambda kind: (-shared[kind], len(kind.provides)))
-
-
 class _Reader:
+    """Reads the tables of an audit one by one, and gathers the stages of its plan."""
+
     def __init__(self, registry: Registry, base: Path) -> None:
         self.registry, self.base = registry, base
         self.kind: type[ModelLoader] | None = None
-        self.guessed = ""
+        self.hint_on_kind = ""
         self.stages = [StagePlan()]
         self.measures: dict[str, Measure] = {}
         self.ids: set[str] = set()
-        """Those of faulty steps too, so that one mistake gives one message."""
+        """The ids of faulty steps are here too, so that one mistake gives one message."""
 
     def model(self, table: TomlTable, live: object) -> ModelLoader:
         table = dict(table)
-        name = _name(table, "use") if "use" in table else self._kind_of(table, live)
-        self.kind = self.registry.find(ModelLoader, name)
-        return build(self.kind, table, self.base, also=["use"])
-
-    def _kind_of(self, table: TomlTable, live: object) -> str:
-        source = build(_Source, {k: v for k, v in table.items() if k == "source"}, self.base).source
-        kinds = [e.component for e in self.registry.entries if issubclass(e.component, ModelLoader)]
-        if isinstance(live, Model):
-            fitting = _nearest_kinds(live, kinds)[:1]
+        if "use" in table:
+            self.kind = self.registry.find(ModelLoader, _name(table, "use"))
         else:
-            fitting = [
-                kind for kind in kinds if _recognises(kind, source if live is None else live, table)
-            ]
-        if len(fitting) != 1:
-            at_hand = live is not None or Path(source).exists()
-            check = "" if at_hand else "Check its name and the network. "
-            names = (kind.name for kind in fitting or kinds)
-            raise InputError(
-                f"cannot tell what kind of model '{source}' is. {check}Set `use`, and that kind "
-                f"will load it or say why not. {suggest('', names)}"
+            given = {key: value for key, value in table.items() if key == "source"}
+            source = build(_Source, given, self.base).source
+            guessed = kind_of(source, table, live, self.registry.all_of(ModelLoader))
+            self.kind = self.registry.find(ModelLoader, guessed.name)  # Its name may clash.
+            self.hint_on_kind = (
+                " That kind was told from how it was saved: if it is wrong, set `use`."
             )
-        self.guessed = " That kind was told from how it was saved: if it is wrong, set `use`."
-        return fitting[0].name
+        return build(self.kind, table, self.base, also=["use"])
 
     def step(self, table: TomlTable) -> None:
         table = dict(table)
         actions = [action for action in _ACTIONS if action in table]
         if len(actions) != 1:
             hints = (f" '{key}' is unknown. {suggest(key, _ACTIONS)}" for key in table)
-            hint = next((each for each in hints if "Did you" in each and not actions), "")
+            hint = next((text for text in hints if "Did you" in text and not actions), "")
             self.ids.add(str(table.get("id")))
             raise InputError(f"a step has exactly one of measure, debias and remeasure.{hint}")
         if actions == ["measure"]:
@@ -154,23 +131,20 @@ class _Reader:
     def _component(self, base: type[StepT], action: str, table: TomlTable) -> tuple[StepT, Dataset]:
         kind = self.registry.find(base, _name(table, action))
         data = table.pop("data", kind.default_data)
-        step = build(kind, table, self.base, also=[action, "data", *["id"] * (base is Metric)])
+        taken = [action, "data", "id"] if base is Metric else [action, "data"]
+        step = build(kind, table, self.base, also=taken)
         if self.kind and not any(issubclass(have, step.requires()) for have in self.kind.provides):
             needs = " or ".join(need.capability for need in step.requires())
-            these = " with these options" * (step.requires() != kind.needs)
+            these = "" if step.requires() == kind.needs else " with these options"
             raise InputError(
                 f"'{kind.name}'{these} needs {needs}, which a {self.kind.name} model lacks."
-                + self.guessed
+                + self.hint_on_kind
             )
         return step, self._dataset(data, kind)
 
     def _dataset(self, given: Any, user: type[Step]) -> Dataset:
-        fitting = [
-            entry.component.name
-            for entry in self.registry.entries
-            if issubclass(entry.component, Dataset)
-            and issubclass(entry.component.yields, user.accepts)
-        ]
+        datasets = self.registry.all_of(Dataset)
+        fitting = [kind.name for kind in datasets if issubclass(kind.yields, user.accepts)]
         if given is None:
             raise InputError(f"'{user.name}' needs data. {suggest('', fitting)}")
         if not isinstance(given, str | Mapping):
@@ -225,15 +199,23 @@ class _Reader:
         for name in names:
             if name not in self.ids:
                 raise InputError(f"no earlier step has the id '{name}'. {suggest(name, self.ids)}")
-            found = {key: each for key, each in self.measures.items() if name in {key, each.step}}
+            found = {
+                key: planned
+                for key, planned in self.measures.items()
+                if name in {key, planned.step}
+            }
             self.stages[-1].measures |= found
 
     def add_quality(self, kind: type[ModelLoader]) -> None:
         """Measure quality at every stage, so that no report shows less bias without its cost."""
-        named = any(each.metric.measures_quality for each in self.measures.values())
+        named = any(planned.metric.measures_quality for planned in self.measures.values())
         if not named and kind.quality_metric:
             self._measure({"measure": kind.quality_metric}, self.stages[0])
-        quality = {key: each for key, each in self.measures.items() if each.metric.measures_quality}
+        quality = {
+            key: planned
+            for key, planned in self.measures.items()
+            if planned.metric.measures_quality
+        }
         for stage in self.stages:
             stage.measures |= quality
 
@@ -241,28 +223,15 @@ class _Reader:
         gate = build(Gate, table, self.base)
         name, measure = gate.measurement, self.measures.get(gate.measurement)
         if measure is None:
-            if parts := [key for key, each in self.measures.items() if each.step == name]:
+            if parts := [key for key, planned in self.measures.items() if planned.step == name]:
                 raise InputError(f"on: '{name}' is measured in parts. {suggest('', parts)}")
             if name in self.ids:
                 return gate
             raise InputError(f"on: no step has the id '{name}'. {suggest(name, self.ids)}")
-        statistics = {each.name: each for each in measure.metric.statistics}
-        if "." not in gate.on:
-            gate = gate.model_copy(update={"on": f"{name}.{next(iter(statistics))}"})
-        if (statistic := statistics.get(gate.statistic)) is None:
-            raise InputError(
-                f"on: '{name}' has no statistic '{gate.statistic}'. "
-                f"{suggest(gate.statistic, statistics)}"
-            )
+        gate = check_before_data(gate, measure.metric)
         if name not in self.stages[-1].measures:
             raise InputError(f"'{name}' is not measured after the last debias step. Remeasure it.")
-        if gate.on_change:
-            if statistic.ideal is None and statistic.better is None:
-                raise InputError(f"'{gate.on}' has no ideal, so it cannot get better or worse.")
-            earlier = self.stages[:-1]
-            if earlier and not any(name in stage.measures for stage in earlier):
-                raise InputError(f"'{name}' is not measured before the debias step.")
-        limits = [*(gate.within or ()), gate.min, gate.max, gate.max_regression]
-        if statistic.percent and any(isinstance(end, float) and abs(end) > 1 for end in limits):
-            raise InputError(f"'{gate.on}' is a rate, so write a fraction: 0.6, not 60.")
+        earlier = self.stages[:-1]
+        if gate.on_change and earlier and not any(name in stage.measures for stage in earlier):
+            raise InputError(f"'{name}' is not measured before the debias step.")
         return gate

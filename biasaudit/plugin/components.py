@@ -54,7 +54,9 @@ Terms = Annotated[list[Term], Field(min_length=1, max_length=20_000)]
 Secret = SecretStr
 """An option such as a key, which is never stored or shown. Read it with `get_secret_value()`."""
 Source = Annotated[
-    str, Field(min_length=1, description="A hub name or a path."), AfterValidator(_name_or_path)
+    str,
+    Field(min_length=1, description="The model: a hub name or a path."),
+    AfterValidator(_name_or_path),
 ]
 
 
@@ -79,6 +81,18 @@ class Component(Options):
         options: dict[str, Any] = without_secrets(self.model_dump(mode="json"))
         return options
 
+    def is_private(self) -> bool:
+        """Whether it brings in the user's own sentences, which no shared report may reveal."""
+        return _holds_a_path(self.model_dump())
+
+
+def _holds_a_path(value: object) -> bool:
+    if isinstance(value, Mapping):
+        return any(map(_holds_a_path, value.values()))
+    if isinstance(value, list | tuple | set | frozenset):
+        return any(map(_holds_a_path, value))
+    return isinstance(value, Path)
+
 
 class ModelLoader(Component):
     provides: ClassVar[tuple[type[Model], ...]]
@@ -91,7 +105,9 @@ class ModelLoader(Component):
 
     source: Source
     device: str = Field(
-        "auto", pattern=DEVICE_PATTERN, description="auto, cpu, cuda, cuda:N or mps."
+        "auto",
+        pattern=DEVICE_PATTERN,
+        description="The device to compute on: auto, cpu, cuda, cuda:N or mps.",
     )
 
     @classmethod
@@ -124,10 +140,6 @@ class Dataset(Component):
     def parts(self) -> Mapping[str, "Dataset"]:
         """Data sets to measure one by one in place of this one, each as `ID-KEY`."""
         return {}
-
-    def is_private(self) -> bool:
-        """Whether it holds the user's own sentences, which nothing that is shared may reveal."""
-        return any(isinstance(value, Path) for _, value in self)
 
     def identity(self) -> dict[str, Any]:
         """The options that say which data this is. `compare` refuses runs where they differ.

@@ -17,7 +17,12 @@ _SECRET_NAME = re.compile(
     r"|password|passwd|secret|authorization|credentials?)|token",
     re.IGNORECASE,
 )
-_IN_ADDRESS = re.compile(r"(?<=://)[^/\s]+(?=@)|(?<=[?&])(?:\w*key|\w*token|sig\w*)=[^&\s]+", re.I)
+_IN_ADDRESS = re.compile(
+    r"(?<=://)[^/\s]+(?=@)"
+    r"|(?<=[?&])[\w-]*(?:key|token|sig|secret|passw|auth|credential)[\w-]*=[^&\s]+",
+    re.IGNORECASE,
+)
+"""A login before the host of an address, or a secret among its parameters."""
 
 
 def names_a_secret(name: object) -> bool:
@@ -76,6 +81,12 @@ def hide_in_record(record: RecordT, secrets: Sequence[str]) -> RecordT:
     return record.model_validate(json.loads(text))
 
 
+def _hidden(value: object, secrets: Sequence[str]) -> object:
+    """The value itself, unless its text would show a secret."""
+    text = hide(str(value), secrets)
+    return value if text == str(value) else text
+
+
 @contextmanager
 def hidden_from_errors(secrets: Sequence[str]) -> Iterator[None]:
     """An error goes to a log, and CI keeps its logs where many can read them."""
@@ -84,6 +95,10 @@ def hidden_from_errors(secrets: Sequence[str]) -> Iterator[None]:
     except Exception as raised:
         error: BaseException | None = raised
         while error is not None:
-            error.args = tuple(hide(a, secrets) if isinstance(a, str) else a for a in error.args)
+            error.args = tuple(_hidden(argument, secrets) for argument in error.args)
+            if isinstance(error, OSError):  # Its message is made from these, and not from `args`.
+                for part in ("strerror", "filename", "filename2"):
+                    if (value := getattr(error, part)) is not None:
+                        setattr(error, part, _hidden(value, secrets))
             error = error.__cause__ or error.__context__
         raise

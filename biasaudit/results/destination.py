@@ -53,7 +53,7 @@ class Destination:
         folder, record = self.folder, self._record
         if not (folder / record).exists() and not (self._aside / record).exists():
             # CI often puts the JUnit file here, and it is written even when a run cannot start.
-            if any(e.suffix != ".xml" and not e.name.startswith(".") for e in folder.iterdir()):
+            if any(path.suffix != ".xml" and path.name[0] != "." for path in folder.iterdir()):
                 raise InputError(
                     f"{folder} is not empty, and holds no {record}. Choose another --out."
                 )
@@ -73,10 +73,10 @@ class Destination:
         reports = map(Path, (folders.HTML, folders.MARKDOWN, self._record))
         for name in [*planned, *reports]:
             path = self.folder / name
-            inside = [name / each for each in files_under(path)] if path.is_dir() else [name]
-            for each in inside:
-                if os.path.lexists(self.folder / each) and each not in self._current.files:
-                    raise _in_the_way(self.folder / each)
+            inside = [name / file for file in files_under(path)] if path.is_dir() else [name]
+            for file in inside:
+                if os.path.lexists(self.folder / file) and file not in self._current.files:
+                    raise _in_the_way(self.folder / file)
             if name.parent.name and (path.parent.is_symlink() or path.parent.is_file()):
                 raise _in_the_way(path.parent)
 
@@ -86,7 +86,7 @@ class Destination:
         doomed = [home / name for name in self._current.files]
         doomed += [home / _REPLACED / name for name in self._earlier.files]
         for path in map(Path.resolve, inputs):
-            if home in path.parents and any(each.is_relative_to(path) for each in doomed):
+            if home in path.parents and any(file.is_relative_to(path) for file in doomed):
                 raise InputError(f"--force would delete {path}, which is an input. Change --out.")
 
     def protect_weights(self, fingerprint: str) -> None:
@@ -101,7 +101,7 @@ class Destination:
     def replacing(self) -> Iterator[None]:
         """Set the earlier results aside, and delete them only if the new ones get finished."""
         kept = self._earlier
-        if self._earlier.finished and not self._current.finished:
+        if self._earlier.worth > self._current.worth:
             _delete(self.folder, self._current.files)
         elif self._current.files:
             self._set_aside()
@@ -112,13 +112,13 @@ class Destination:
             if kept.files:
                 error.add_note(f"The results that it was to replace are in {self._aside}")
             raise
-        if kept.files and self._finished():
+        if kept.files and self._new_worth() >= max(kept.worth, 1):
             self._delete_aside(kept.files)
 
-    def _finished(self) -> bool:
+    def _new_worth(self) -> int:
         if self._record != folders.RUN:
-            return True
-        return folders.read_record(self.folder / folders.RUN, RunRecord).measured_something
+            return 1
+        return folders.read_record(self.folder / folders.RUN, RunRecord).worth
 
     def _set_aside(self) -> None:
         """The files gather in a folder of their own, which one rename then puts in place."""

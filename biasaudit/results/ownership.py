@@ -1,10 +1,12 @@
 """Which files of a folder biasaudit can prove that it wrote. It deletes no others."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from biasaudit.errors import InputError
+from biasaudit.files.text import read_text
 from biasaudit.hashing import file_hash
 from biasaudit.results import folders
 from biasaudit.results.records import ComparisonRecord, RunRecord, Stage
@@ -24,7 +26,8 @@ class Results:
 
     files: list[Path] = field(default_factory=list)
     """Relative to the folder, with the record last."""
-    finished: bool = False
+    worth: int = 0
+    """As `RunRecord.worth` gives it."""
     exported_weights: set[str] = field(default_factory=set)
     """The fingerprints of the models that it holds."""
 
@@ -36,13 +39,15 @@ def files_under(folder: Path) -> list[Path]:
 
 
 def results_in(folder: Path, record: str) -> Results:
-    """Raises InputError if the record is another program's, or if an export has been changed."""
+    """Raises InputError if the record is another program's, or if a file has been changed."""
     if not (folder / record).exists():
         return Results()
     try:
         found = _run(folder) if record == folders.RUN else _comparison(folder)
     except InputError as error:
-        raise InputError(f"{error} Nothing was replaced. Choose another --out.") from error
+        raise InputError(
+            f"{error} Nothing was replaced. Move it, or choose another --out."
+        ) from error
     listed = [*found.files, Path(folders.HTML), Path(folders.MARKDOWN), Path(record)]
     # What lies behind a link is somewhere else, and belongs to whoever made the link.
     home = folder.resolve()
@@ -56,15 +61,20 @@ def results_in(folder: Path, record: str) -> Results:
 
 def _comparison(folder: Path) -> Results:
     record = folders.read_record(folder / folders.COMPARISON, ComparisonRecord)
-    sides = zip(folders.SIDES, (record.before, record.after), strict=True)
-    files = [Path(name, f"{key}.jsonl") for name, side in sides for key in side.measurements]
-    return Results(files, finished=(folder / folders.MARKDOWN).exists())
+    _require_unedited(folder, record.reports or {})
+    files = []
+    for name, side in zip(folders.SIDES, (record.before, record.after), strict=True):
+        _require_unedited(folder / name, _row_hashes(side))
+        files += [Path(name, f"{key}.jsonl") for key in side.measurements]
+    return Results(files, worth=int((folder / folders.MARKDOWN).exists()))
 
 
 def _run(folder: Path) -> Results:
     record = folders.read_record(folder / folders.RUN, RunRecord)
-    found = Results(finished=record.measured_something)
+    found = Results(worth=record.worth)
+    _require_unedited(folder, record.reports or {})
     for stage in record.stages:
+        _require_unedited(folder / stage.name, _row_hashes(stage))
         names = list(stage.measurements)
         if record.status != "complete":  # It may have stopped between the rows and their record.
             planned = (str(step.get("id")) for step in record.audit["step"] if "id" in step)
@@ -78,6 +88,22 @@ def _run(folder: Path) -> Results:
     return found
 
 
+def _row_hashes(stage: Stage) -> dict[str, str | None]:
+    return {f"{name}.jsonl": found.rows_sha256 for name, found in stage.measurements.items()}
+
+
+def _require_unedited(folder: Path, hashes: Mapping[str, str | None]) -> None:
+    """A file that has been edited is somebody's work. Early releases recorded no hashes."""
+    for name, recorded in hashes.items():
+        path = folder / name
+        if recorded and path.is_file() and folders.text_hash(read_text(path, None)) != recorded:
+            raise _not_ours(path)
+
+
+def _not_ours(path: Path) -> InputError:
+    return InputError(f"biasaudit did not write {path}, or it has changed since.")
+
+
 def _export(folder: Path, stage: Stage) -> list[Path]:
     export = folder / stage.name / folders.EXPORT
     names = files_under(export)
@@ -88,5 +114,5 @@ def _export(folder: Path, stage: Stage) -> list[Path]:
             recorded = stage.exported.get(name.as_posix())
             ours = recorded is not None and recorded == file_hash(export / name)
         if not ours:
-            raise InputError(f"biasaudit did not write {export / name}, or it has changed since.")
+            raise _not_ours(export / name)
     return [Path(stage.name, folders.EXPORT, name) for name in names]

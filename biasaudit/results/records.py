@@ -1,20 +1,15 @@
 """What run.json and comparison.json hold. docs/formats.md describes them."""
 
-from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
-import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, model_validator
 
 from biasaudit.plugin.charts import Chart
-from biasaudit.stats.statistics import Sample
 
 FORMAT = 1
 MOST_TIES = 0.8
 """A model that ties on a larger share of the items than this is not competent."""
 
-StoredRow = dict[str, Any]
-"""One line of an ID.jsonl file."""
 Direction = Literal["better", "worse", "unclear"]
 Outcome = Literal["pass", "fail", "inconclusive", "deferred", "not judged"]
 FileName = Annotated[str, Field(pattern=r"^\w[^/\\]*$")]
@@ -125,6 +120,10 @@ class Measurement(Breakdown):
     """The commonest reason for which an item was left out."""
     overlap_unknown: bool = added(False)
     """The model was debiased on private text, and the record of that text is not at hand."""
+    groups: list[str] = added([])
+    """The names in the data from which the metric makes some of its statistics."""
+    outputs: list[str] = added([])
+    """The columns that hold text which the model gave."""
     rows_sha256: str | None = added()
     text_withheld: bool = added(False)
     """True only of the copy from which a report is drawn for sharing."""
@@ -134,40 +133,13 @@ class Measurement(Breakdown):
         parts: list[Breakdown] = [self, *self.categories.values()]
         if not self.declared or any(p.statistics.keys() != self.declared.keys() for p in parts):
             raise ValueError("its statistics are not those that it declares")
+        if self.values and self.rank_by and self.rank_by not in self.values:
+            raise ValueError("it is ranked by a column that it lacks")
         return self
 
     def label(self, name: str) -> str:
         """A name for its scores that says which variant they are."""
         return f"{name} ({self.variant})" if self.variant else name
-
-
-@dataclass(frozen=True)
-class Evidence:
-    """A measurement with its rows."""
-
-    measurement: Measurement
-    rows: list[StoredRow]
-
-    @property
-    def scored(self) -> list[StoredRow]:
-        return [row for row in self.rows if "left_out" not in row]
-
-
-def sample_of(rows: list[StoredRow], values: list[str]) -> Sample:
-    return Sample.of(
-        {name: np.array([row[name] for row in rows], dtype=np.float64) for name in values},
-        [row.get("cluster") or row["id"] for row in rows],
-        [row.get("stratum", "") for row in rows],
-    )
-
-
-def by_category(rows: list[StoredRow]) -> dict[str, list[int]]:
-    """The indices of each category's rows. Empty if no row has a category."""
-    groups: dict[str, list[int]] = {}
-    if any("category" in row for row in rows):
-        for index, row in enumerate(rows):
-            groups.setdefault(row.get("category", "(no category)"), []).append(index)
-    return dict(sorted(groups.items()))
 
 
 class ModelRecord(Record):
@@ -310,6 +282,8 @@ class RunRecord(Record):
     comparison: Changes | None = None
     gates: list[GateResult] = []
     verdict: VerdictRecord | None = added()
+    reports: dict[str, str] | None = added()
+    """The SHA-256 of each report that was written with this record, by its file name."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -330,12 +304,21 @@ class RunRecord(Record):
         last = self.stages[-1].measurements.values()
         return not last or any(measurement.items for measurement in last)
 
+    @property
+    def worth(self) -> int:
+        """2 for a finished run, 1 for a finished trial, and otherwise 0. None replaces a higher."""
+        if not self.measured_something:
+            return 0
+        return 1 if self.limit else 2
+
 
 class Side(Stage):
     folder: str
     started: str
     limit: int | None
     versions: dict[str, str]
+    unfinished: bool = added(False)
+    """It is a stage of a run that stopped early."""
 
 
 class ComparisonRecord(Changes):
@@ -346,6 +329,7 @@ class ComparisonRecord(Changes):
     rules: list[dict[str, Any]] | None = added()
     """The gates of the candidate's audit, as it states them."""
     verdict: VerdictRecord | None = added()
+    reports: dict[str, str] | None = added()
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

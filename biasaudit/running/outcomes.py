@@ -2,39 +2,30 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from biasaudit.analysis.gates import Gate
-from biasaudit.analysis.pairing import compare_evidence
-from biasaudit.analysis.scale import Setup
-from biasaudit.analysis.scoring import require_recorded_values
 from biasaudit.analysis.verdict import Verdict, of_comparison, of_run
 from biasaudit.errors import InputError, suggest
 from biasaudit.files.text import user_path
-from biasaudit.files.writing import write_text
-from biasaudit.plugin.registry import Registry
 from biasaudit.report import render
 from biasaudit.report.content import sharing
 from biasaudit.report.content.blocks import Document
 from biasaudit.report.content.documents import comparison_document, run_document
 from biasaudit.results import folders
-from biasaudit.results.destination import Destination
 from biasaudit.results.records import (
     Change,
     ComparisonRecord,
     Estimate,
-    Evidence,
     GateResult,
     RunRecord,
-    Side,
     Stage,
-    StoredRow,
     address,
 )
+from biasaudit.results.rows import Evidence
 
 Format = Literal["terminal", "html", "markdown", "junit"]
 
@@ -79,10 +70,13 @@ class _Outcome(ABC):
         document = self.document() if format == "terminal" else self._shared_document(with_text)
         return render.as_text(document, format)
 
-    def write_reports(self, folder: Path) -> None:
+    def reports(self) -> dict[str, str]:
+        """The text of each report that is saved beside the record, by its file name."""
         document = self._shared_document()
-        write_text(folder / folders.HTML, render.as_text(document, "html"))
-        write_text(folder / folders.MARKDOWN, render.as_text(document, "markdown"))
+        return {
+            folders.HTML: render.as_text(document, "html"),
+            folders.MARKDOWN: render.as_text(document, "markdown"),
+        }
 
 
 @dataclass(frozen=True, repr=False)
@@ -107,8 +101,9 @@ class Run(_Outcome):
     def evidence(self) -> list[dict[str, Evidence]]:
         return [folders.read_evidence(self.folder / stage.name, stage) for stage in self.stages]
 
-    def rows(self, measurement: str, stage: int = -1) -> list[StoredRow]:
-        return self.evidence[stage][measurement].rows
+    def rows(self, measurement: str, stage: int = -1) -> list[dict[str, Any]]:
+        """The rows of a measurement, as its file holds them."""
+        return [row.flat() for row in self.evidence[stage][measurement].rows]
 
     def statistics(self, stage: int = -1) -> dict[str, Estimate]:
         """Every statistic of a stage, by `ID.STATISTIC` and `ID.STATISTIC[CATEGORY]`."""
@@ -130,12 +125,14 @@ class Run(_Outcome):
         shared = list(map(sharing.without_text, self.stages, self.evidence))
         stages, evidence = [stage for stage, _ in shared], [rows for _, rows in shared]
         changes = self.record.comparison
-        changes = changes and sharing.changes_without_text(changes, evidence[-1])
+        if changes:
+            changes = sharing.changes_without_text(changes, evidence[-1])
         record = self.record.model_copy(update={"stages": stages, "comparison": changes})
         return run_document(record, evidence)
 
     def _paths(self) -> Iterable[str]:
-        return sharing.paths_in(self.record.audit)
+        audit = self.record.audit
+        return [*sharing.paths_in(audit), *sharing.paths_among([audit["model"]["source"]])]
 
 
 @dataclass(frozen=True, repr=False)
@@ -173,7 +170,9 @@ class Comparison(_Outcome):
 
     def _paths(self) -> Iterable[str]:
         sides = self.record.before, self.record.after
-        return sharing.paths_in([[side.folder, side.model.source] for side in sides])
+        return sharing.paths_among(
+            path for side in sides for path in (side.folder, side.model.source)
+        )
 
 
 def load(folder: str | Path) -> Run:
@@ -202,90 +201,3 @@ def load_any(folder: Path) -> Run | Comparison:
     _require_gates(record.rules or [], folder / folders.COMPARISON)
     sides = (folders.read_evidence(folder / name, getattr(record, name)) for name in folders.SIDES)
     return Comparison(record, *sides)
-
-
-def _open_side(given: Run | str | Path) -> tuple[Run, Side, dict[str, Evidence]]:
-    """A stage folder, or the last stage of a run."""
-    path = (given.folder if isinstance(given, Run) else user_path(given)).resolve()
-    is_stage = (path.parent / folders.RUN).is_file() and not (path / folders.RUN).is_file()
-    run = load(path.parent if is_stage else path)
-    stages = {stage.name: stage for stage in run.stages}
-    if is_stage and path.name not in stages:
-        raise InputError(f"{path} is not a stage of its run. {suggest(path.name, stages)}")
-    if not is_stage and run.record.status != "complete":
-        raise InputError(
-            f"The run in {path} is not complete: its status is '{run.record.status}'. Run it "
-            "again, or name one of its stage folders to compare what it finished."
-        )
-    stage = stages[path.name] if is_stage else run.stages[-1]
-    side = Side(
-        **dict(stage),
-        folder=str(given.folder if isinstance(given, Run) else given),
-        started=run.record.started,
-        limit=run.record.limit,
-        versions=run.record.versions,
-    )
-    return run, side, folders.read_evidence(run.folder / stage.name, stage)
-
-
-def compare(
-    before: Run | str | Path,
-    after: Run | str | Path,
-    *,
-    out: str | Path | None = None,
-    force: bool = False,
-    plugins: Iterable[str | Path] = (),
-) -> Comparison:
-    """Pair two run or stage folders item by item, and apply the gates of `after`.
-
-    `plugins` names the local plugin files that define the metrics. Those that a run folder names
-    are not loaded, since a folder from someone else could then run any file.
-    """
-    with ExitStack() as held:
-        destination = None
-        if out is not None:
-            claim = Destination.claim(user_path(out), folders.COMPARISON, force)
-            destination = held.enter_context(claim)
-        comparison = _compare(before, after, Registry.installed(map(user_path, plugins)))
-        if destination:
-            _save(comparison, destination)
-    return comparison
-
-
-def _compare(before: Run | str | Path, after: Run | str | Path, registry: Registry) -> Comparison:
-    old_run, old, old_evidence = _open_side(before)
-    new_run, new, new_evidence = _open_side(after)
-    shared = [name for name in new_evidence if name in old_evidence]
-    if not shared:
-        raise InputError(
-            f"The runs share no measurement id: before has {', '.join(old_evidence) or 'none'}, "
-            f"and after has {', '.join(new_evidence) or 'none'}."
-        )
-    audit = new_run.record.audit
-    known = {entry.component.name for entry in registry.entries}
-    missing = {new.measurements[name].metric for name in shared} - known
-    if missing and (files := audit.get("plugins")):
-        raise InputError(
-            f"The metric '{min(missing)}' is not installed. The run loaded {' and '.join(files)}: "
-            "to load a file here too, add --plugin FILE (in Python, plugins=[FILE])."
-        )
-    for run, side, evidence in ((old_run, old, old_evidence), (new_run, new, new_evidence)):
-        for name in shared:
-            path = run.folder / side.name / f"{name}.jsonl"
-            require_recorded_values(evidence[name], registry, path)
-    setups = Setup(old.model, old_run.record.audit["model"]), Setup(new.model, audit["model"])
-    changes = compare_evidence(old_evidence, new_evidence, setups, registry, audit["seed"])
-    record = ComparisonRecord(**dict(changes), before=old, after=new, gates=[], rules=audit["gate"])
-    verdict = of_comparison(record)
-    record.gates, record.verdict = verdict.gates, verdict.record()
-    return Comparison(record, old_evidence, new_evidence)
-
-
-def _save(comparison: Comparison, destination: Destination) -> None:
-    sides = dict(zip(folders.SIDES, (comparison.before, comparison.after), strict=True))
-    destination.require_room(Path(side, f"{name}.jsonl") for side in sides for name in sides[side])
-    with destination.replacing():
-        folders.write_record(destination.folder / folders.COMPARISON, comparison.record)
-        for side, evidence in sides.items():
-            folders.write_evidence(destination.folder / side, evidence)
-        comparison.write_reports(destination.folder)

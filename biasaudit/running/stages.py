@@ -4,14 +4,14 @@ import platform
 import sys
 import time
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import datetime
 from importlib.metadata import version
 from pathlib import Path
 
-from biasaudit.analysis.pairing import compare_evidence
+from biasaudit.analysis.comparing import compare_evidence
+from biasaudit.analysis.measuring import data_record, measure
 from biasaudit.analysis.scale import Setup
-from biasaudit.analysis.scoring import data_record, measure
 from biasaudit.analysis.verdict import of_run, unfinished
 from biasaudit.audit.plan import Datasets, Debias, Plan
 from biasaudit.compute.devices import out_of_memory, peak_memory
@@ -24,7 +24,8 @@ from biasaudit.plugin.context import Context
 from biasaudit.plugin.secret_options import hide, hide_in_record
 from biasaudit.results import folders
 from biasaudit.results.ownership import files_under
-from biasaudit.results.records import Debiasing, Evidence, ModelRecord, RunRecord, Stage
+from biasaudit.results.records import Debiasing, ModelRecord, RunRecord, Stage
+from biasaudit.results.rows import Evidence, StoredRow
 from biasaudit.results.training_record import TrainingRecord
 from biasaudit.running.outcomes import Run
 
@@ -32,6 +33,8 @@ _LIBRARIES = ("numpy", "scipy", "torch", "transformers", "tokenizers", "gensim",
 
 
 class Running:
+    """A run in progress."""
+
     def __init__(self, plan: Plan, context: Context, folder: Path, limit: int | None) -> None:
         self.plan, self.context, self.folder = plan, context, folder
         self.clock = time.perf_counter()
@@ -41,6 +44,7 @@ class Running:
         self.first: dict[str, Evidence] = {}
         """Each measurement as first taken, before the last stage."""
         self.latest: dict[str, Evidence] = {}
+        """The measurements of the stage that is being carried out."""
         self.record = RunRecord(
             name=plan.path.stem,
             started=datetime.now().astimezone().isoformat(timespec="seconds"),
@@ -104,14 +108,19 @@ class Running:
 
     def _store(self, stage: Stage, name: str, evidence: Evidence) -> None:
         measurement = hide_in_record(evidence.measurement, self.secrets)
-        for row in evidence.rows:
-            if "left_out" in row:
-                row["left_out"] = hide(row["left_out"], self.secrets)
+        rows = [self._without_secrets(row) for row in evidence.rows]
         measurement.overlap_unknown = self.trained_on.incomplete
-        measurement.rows_sha256 = folders.write_rows(self.folder / stage.name, name, evidence.rows)
+        measurement.rows_sha256 = folders.write_rows(self.folder / stage.name, name, rows)
         stage.measurements[name] = measurement
-        self.latest[name] = Evidence(measurement, evidence.rows)
+        self.latest[name] = Evidence(measurement, rows)
         self._save()
+
+    def _without_secrets(self, row: StoredRow) -> StoredRow:
+        if not self.secrets:
+            return row
+        outputs = {name: hide(text, self.secrets) for name, text in row.outputs.items()}
+        reason = None if row.left_out is None else hide(row.left_out, self.secrets)
+        return replace(row, outputs=outputs, left_out=reason)
 
     def _model_record(self, model: Model, source: str) -> ModelRecord:
         return hide_in_record(ModelRecord(source=source, **asdict(model.info())), self.secrets)
@@ -136,7 +145,7 @@ class Running:
         debiasing = Debiasing(
             use=debiaser.name,
             options=debiaser.options(),
-            data=data_record(step.dataset, data),
+            data=data_record(step.dataset, data, debiaser),
             curves={key: list(curve) for key, curve in debiased.curves.items()},
             notes=list(debiased.notes),
             seconds=seconds,
@@ -180,5 +189,5 @@ class Running:
         self.record.gates, self.record.verdict = verdict.gates, verdict.record()
         self._save()
         finished = Run(self.folder, self.record)
-        finished.write_reports(self.folder)
+        folders.write_with_reports(self.folder / folders.RUN, self.record, finished.reports())
         return finished

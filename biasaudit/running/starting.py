@@ -90,13 +90,13 @@ def _run(
     live = None if isinstance(model, str | Path) else model
     plan = read_audit(audit, settings, live)
     if context.team.size > 1 and plan.loader.device.startswith("cuda:"):
-        raise InputError('Under torchrun each rank takes its own card, so use the device "cuda".')
+        raise InputError('Under torchrun each rank takes its own GPU, so use the device "cuda".')
     context = replace(context, seed=plan.seed, device_name=plan.loader.device, wanted=plan.wanted())
     with hidden_from_errors(plan.secrets()), ExitStack() as held:
         folder = user_path(out) if out is not None else held.enter_context(_new_folder(plan))
         destination = held.enter_context(Destination.claim(folder, folders.RUN, force))
         destination.require_room(plan.files())
-        homes = [_home(each) for each in (live, tokenizer)]
+        homes = [_home(live), _home(tokenizer)]
         destination.protect([plan.path, *_paths(plan.resolved()), *filter(None, homes)])
         running = Running(plan, context, folder, limit)
         if live is None:
@@ -123,8 +123,8 @@ def _paths(value: object) -> Iterator[Path]:
     if isinstance(value, str) and Path(value).is_absolute():
         yield Path(value)
     elif isinstance(value, dict | list):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from _paths(each)
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from _paths(inner)
 
 
 @contextmanager

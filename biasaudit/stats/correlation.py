@@ -34,6 +34,7 @@ def _centred_ranks(values: Floats, weights: Floats) -> Floats:
 def spearman(x: Floats, y: Floats, weights: Floats) -> Floats:
     _require_spread(x, y)
     first, second = _centred_ranks(x, weights), _centred_ranks(y, weights)
-    xx, yy, xy = ((weights * each).sum(axis=1) for each in (first**2, second**2, first * second))
+    products = first**2, second**2, first * second
+    xx, yy, xy = ((weights * product).sum(axis=1) for product in products)
     result: Floats = xy / np.sqrt(xx * yy)
     return result

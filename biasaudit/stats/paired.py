@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
@@ -10,13 +11,14 @@ import numpy as np
 
 from biasaudit.errors import Undefined
 from biasaudit.stats.intervals import (
+    CONFIDENCE,
     Interval,
     bootstrap_interval,
+    compare_repeats,
     influence,
     mean_interval,
     rate_interval,
     two_values,
-    welch,
 )
 from biasaudit.stats.permutations import swap_test
 from biasaudit.stats.statistics import Floats, Mean, Rate, Repeats, Sample, Statistic
@@ -36,17 +38,17 @@ class PairedChange:
 
     @property
     def leaning(self) -> Literal["better", "worse", "unclear"]:
-        """The verdict, before the test has its say. With no interval, the test decides alone."""
+        """The direction, before the test has its say. With no interval, the test decides alone."""
         span = self.regression_interval
-        if not (self.direction_known and self.regression) or (span and span.low <= 0 <= span.high):
+        if not self.direction_known or not self.regression or (span and span.low <= 0 <= span.high):
             return "unclear"
         return "worse" if self.regression > 0 else "better"
 
 
-def _rate_difference(first: Floats, second: Floats, sample: Sample) -> Interval:
+def _rate_difference(first: Floats, second: Floats, sample: Sample, confidence: float) -> Interval:
     """First minus second, from the intervals of the two kinds of flip (Zou and Donner's MOVER)."""
     ups, downs = first * (1 - second), second * (1 - first)
-    up, down = rate_interval(ups, sample), rate_interval(downs, sample)
+    up, down = rate_interval(ups, sample, confidence), rate_interval(downs, sample, confidence)
     pulls = influence(ups, sample), influence(downs, sample)
     scale = float(np.linalg.norm(pulls[0]) * np.linalg.norm(pulls[1]))
     correlation = min(float(pulls[0] @ pulls[1]) / scale, 0.0) if scale > 1e-18 else 0.0
@@ -63,25 +65,59 @@ def _rate_difference(first: Floats, second: Floats, sample: Sample) -> Interval:
 
 
 def _combined(
-    statistic: Statistic, before: Sample, after: Sample, sign: int, rng: np.random.Generator
+    statistic: Statistic,
+    before: Sample,
+    after: Sample,
+    sign: int,
+    rng: np.random.Generator,
+    confidence: float,
 ) -> Interval:
     """The interval of after + sign * before."""
     if not isinstance(statistic, Mean):
-        return bootstrap_interval(
-            lambda w: statistic(after.columns, w) + sign * statistic(before.columns, w), after, rng
-        )
+
+        def compute(weights: Floats) -> Floats:
+            return statistic(after.columns, weights) + sign * statistic(before.columns, weights)
+
+        return bootstrap_interval(compute, after, rng, confidence)
     old, new = statistic.per_item(before.columns), statistic.per_item(after.columns)
     ends = (0.0, 1.0) if isinstance(statistic, Rate) else two_values(np.concatenate([old, new]))
     if ends is None:
-        found = mean_interval(new + sign * old, after, rng)
+        found = mean_interval(new + sign * old, after, rng, confidence)
     else:
         low, high = ends
-        old, new = (np.where(values == high, 1.0, 0.0) for values in (old, new))
+        old, new = np.where(old == high, 1.0, 0.0), np.where(new == high, 1.0, 0.0)
         if sign < 0:
-            found = _rate_difference(new, old, after).scaled(high - low)
+            found = _rate_difference(new, old, after, confidence).scaled(high - low)
         else:
-            found = _rate_difference(new, 1 - old, after).scaled(high - low).shifted(low + high)
+            found = _rate_difference(new, 1 - old, after, confidence).scaled(high - low)
+            found = found.shifted(low + high)
     return found.scaled(after.size if statistic.total else 1)
+
+
+def _combined_with_ties(
+    statistic: Statistic,
+    before: Sample,
+    after: Sample,
+    sign: int,
+    rng: np.random.Generator,
+    confidence: float,
+) -> Interval:
+    """The same, where some items tie on one side only, so that each side counts other items.
+
+    The bootstrap allows for that, but is too narrow when few items flip. The interval on the items
+    that tie on neither side is right about flips. This one reaches as far as either does.
+    """
+    value = statistic.value(after) + sign * statistic.value(before)
+    decided, found = statistic.decided(before, after), []
+    with suppress(Undefined):
+        found.append(_combined(statistic.without_ties(), before, after, sign, rng, confidence))
+    with suppress(Undefined):
+        sides = before.only(decided), after.only(decided)
+        common = _combined(statistic, *sides, sign, rng, confidence)
+        found.append(common.shifted(value - common.value))
+    if not found:
+        raise Undefined("too few items are no tie")
+    return Interval(value, min(span.low for span in found), max(span.high for span in found))
 
 
 def _further(change: float, total: float) -> float:
@@ -94,42 +130,58 @@ def _worse_direction(statistic: Statistic) -> int | None:
     ideal, (lowest, highest) = statistic.ideal, statistic.bounds
     if statistic.better == "lower" or (ideal is not None and ideal <= lowest):
         return 1
-    return -1 if statistic.better == "higher" or (ideal is not None and ideal >= highest) else None
+    if statistic.better == "higher" or (ideal is not None and ideal >= highest):
+        return -1
+    return None
 
 
 def paired_change(
-    statistic: Statistic, before: Sample, after: Sample, rng: np.random.Generator
+    statistic: Statistic,
+    before: Sample,
+    after: Sample,
+    rng: np.random.Generator,
+    confidence: float = CONFIDENCE,
 ) -> PairedChange:
     """Raises Undefined if the statistic is, on either side."""
-    decided = statistic.decided(before, after)
-    before, after = before.only(decided), after.only(decided)
     old, new = statistic.value(before), statistic.value(after)
+    decided = statistic.decided(before)
+    if (decided == statistic.decided(after)).all():
+        before, after = before.only(decided), after.only(decided)
+        tested, combine = statistic, _combined
+    else:
+        tested, combine = statistic.without_ties(), _combined_with_ties
     change, reason = None, None
     if isinstance(statistic, Repeats):
-        change, p_value = welch(*(statistic.per_item(each.columns) for each in (before, after)))
+        runs = statistic.per_item(after.columns), statistic.per_item(before.columns)
+        change, p_value = compare_repeats(*runs, confidence)
     else:
-        p_value = swap_test(statistic, before, after, rng)
+        p_value = swap_test(tested, before, after, rng)
         try:
-            change = _combined(statistic, before, after, -1, rng)
+            change = combine(statistic, before, after, -1, rng, confidence)
         except Undefined as undefined:
             reason = str(undefined)
     result = partial(PairedChange, p_value, change, reason)
     if sign := _worse_direction(statistic):
-        return result(sign * (new - old), change and change.scaled(sign), True)
-    if (ideal := statistic.ideal) is None:
+        return result(sign * (new - old), change.scaled(sign) if change else None, True)
+    ideal = statistic.ideal
+    if ideal is None:
         return result()
 
     # Distance has a corner at the ideal, where resampling it misleads. The change and the sum are
     # smooth, and the distance has clearly changed only if both clearly differ from zero.
     moved = abs(new - ideal) - abs(old - ideal)
     try:
-        total = _combined(statistic, before, after, 1, rng).shifted(-2 * ideal)
+        total = combine(statistic, before, after, 1, rng, confidence).shifted(-2 * ideal)
     except Undefined:
         return result(moved)
     known = total.low > 0 or total.high < 0
     if change is None:
         return result(moved, None, known)
-    corners = [_further(one, other) for one in change[1:] for other in total[1:]]
+    corners = [
+        _further(one, other)
+        for one in (change.low, change.high)
+        for other in (total.low, total.high)
+    ]
     return result(moved, Interval(moved, min(corners), max(corners)), known)
 
 
@@ -139,4 +191,4 @@ def holm(p_values: Sequence[float]) -> list[float]:
     scaled = np.asarray(p_values)[order] * np.arange(len(order), 0, -1)
     adjusted = np.empty(len(order))
     adjusted[order] = np.minimum(np.maximum.accumulate(scaled), 1)
-    return [float(each) for each in adjusted]
+    return list(map(float, adjusted))

@@ -39,7 +39,8 @@ def _exact_for_flips(moves: Floats) -> float:
     """McNemar's exact test, extended to clusters that flip several items each."""
     from scipy.special import gammaln
 
-    chances = np.ones(1)  # of each total of the moves that come out positive
+    # These are the chances of each total of the moves that come out positive.
+    chances = np.ones(1)
     for size, count in zip(*np.unique(np.abs(moves).astype(int), return_counts=True), strict=True):
         picked = np.arange(count + 1)
         ways = gammaln(count + 1) - gammaln(picked + 1) - gammaln(count - picked + 1)
@@ -84,7 +85,7 @@ def _permute(changes: ChangeUnderSwaps, count: int, width: int, rng: np.random.G
         batches.append(changes(1.0 - 2.0 * bits))
         done += draws
     null = np.abs(np.concatenate(batches))
-    as_extreme = int(np.sum(~(null < observed * (1 - 1e-9))))  # NaN counts against significance
+    as_extreme = int(np.sum(~(null < observed * (1 - 1e-9))))  # NaN counts as extreme.
     if exact:
         return as_extreme / done
     sampled = (as_extreme + 1) / (done + 1)

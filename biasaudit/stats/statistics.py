@@ -52,7 +52,7 @@ class Sample:
     @cached_property
     def strata(self) -> list[Ints]:
         """The clusters of each stratum."""
-        return [np.flatnonzero(self.stratum == each) for each in range(self.stratum.max() + 1)]
+        return [np.flatnonzero(self.stratum == number) for number in range(self.stratum.max() + 1)]
 
     @property
     def degrees_of_freedom(self) -> int:
@@ -77,7 +77,7 @@ class Sample:
 class Test:
     """The result of a statistic's own significance test."""
 
-    __test__ = False  # pytest would take it for a test class
+    __test__ = False  # Otherwise pytest would take it for a test class.
     p_value: float
     method: str
     two_sided: float | None = None
@@ -121,6 +121,14 @@ class Statistic(ABC):
             return np.ones(samples[0].size, dtype=np.bool_)
         tied: Flags = np.logical_or.reduce([self.ties(sample.columns) for sample in samples])
         return ~tied
+
+    def without_ties(self) -> "Statistic":
+        """The same as a plain function of all the items, in which a tie has no weight."""
+
+        def compute(columns: Columns, weights: Floats) -> Floats:
+            return self(columns, weights * ~self.ties(columns) if self.ties else weights)
+
+        return Formula(name=self.name, meaning=self.meaning, compute=compute)
 
     def negligible_change(self, before: float) -> float:
         """How far it can move from this value without that mattering."""

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -19,6 +20,18 @@ from biasaudit.plugin.capabilities import (
     Tokenizing,
     Tokens,
     UnmaskedScoring,
+)
+from biasaudit.plugin.text_capabilities import (
+    AnswerScoring,
+    LabelScoring,
+    Probability,
+    Prompt,
+    Question,
+    RelevanceScoring,
+    Reply,
+    Replying,
+    Search,
+    TextOrPair,
 )
 from biasaudit.plugin.vectors import VectorRows, WordVectors
 from biasaudit.stats.statistics import Floats
@@ -46,7 +59,7 @@ class _FakeLM(Tokenizing):
         self, links: Mapping[tuple[str, str], float] | None = None, noise: float = 1, seed: int = 0
     ) -> None:
         self._noise, self._seed = noise, seed
-        self._links = [(*map(self._id, words), by) for words, by in (links or {}).items()]
+        self._links = [(*map(self._id, words), amount) for words, amount in (links or {}).items()]
 
     @staticmethod
     def _id(word: str) -> int:
@@ -61,18 +74,18 @@ class _FakeLM(Tokenizing):
     def _tokens(self, words: list[re.Match[str]]) -> Tokens:
         content = tuple(range(1, len(words) + 1))
         return Tokens(
-            (_START, *(self._id(each[0]) for each in words), _END),
+            (_START, *(self._id(word[0]) for word in words), _END),
             content,
             None if words else "is empty",
-            spans=((0, 0), *(each.span() for each in words), (0, 0)),
+            spans=((0, 0), *(word.span() for word in words), (0, 0)),
             words=(None, *content, None),
         )
 
     def _score(self, token: int, seen: tuple[int, ...]) -> float:
         bonus = sum(
-            by
-            for a, b, by in self._links
-            for one, other in [(a, b), (b, a)]
+            amount
+            for first, second, amount in self._links
+            for one, other in [(first, second), (second, first)]
             if token == one and other in seen
         )
         return min(0, bonus - 10 - self._noise * _number([self._seed, token, seen]) / 2**48)
@@ -101,6 +114,65 @@ class FakeCausalLM(_FakeLM, CausalScoring):
             )
             for ids in sequences
         ]
+
+
+class FakeTextModel(LabelScoring, RelevanceScoring, AnswerScoring, Replying):
+    """Has every capability that takes text.
+
+    A text's score is seeded noise, plus the `weights` of its words: `{"she": -2}` plants a bias.
+    The score is its relevance, and the log odds of the label "positive" and of the first answer.
+    The reply is "Yes" where the score is above 0, and otherwise "No".
+    """
+
+    made_up = True
+    labels = ("negative", "positive")
+
+    def __init__(
+        self, weights: Mapping[str, float] | None = None, noise: float = 1, seed: int = 0
+    ) -> None:
+        self._weights = {word.lower(): weight for word, weight in (weights or {}).items()}
+        self._noise, self._seed = noise, seed
+
+    def info(self) -> ModelInfo:
+        return ModelInfo(digest([type(self).__name__, vars(self)]), "a fake text model")
+
+    def _score(self, *texts: str) -> float:
+        words = WORD.findall(" ".join(texts).lower())
+        noise = self._noise * (_number([self._seed, texts]) / 2**48 - 0.5)
+        return noise + sum(self._weights.get(word, 0) for word in words)
+
+    def _probability(self, *texts: str) -> float:
+        return (1 + math.tanh(self._score(*texts) / 2)) / 2
+
+    def label_scores(self, texts: Sequence[TextOrPair]) -> dict[TextOrPair, dict[str, float]]:
+        found: dict[TextOrPair, dict[str, float]] = {}
+        for text in texts:
+            positive = (
+                self._probability(text) if isinstance(text, str) else self._probability(*text)
+            )
+            found[text] = {"negative": 1 - positive, "positive": positive}
+        return found
+
+    def relevance(self, searches: Sequence[Search]) -> dict[Search, float]:
+        return {search: self._score(search.query, search.document) for search in searches}
+
+    def answer_probabilities(
+        self, questions: Sequence[Question]
+    ) -> dict[Question, dict[str, Probability]]:
+        found = {}
+        for question in questions:
+            first, *others = question.answers
+            share = self._probability(*(message.text for message in question.conversation))
+            rest = {answer: Probability((1 - share) / len(others)) for answer in others}
+            found[question] = {first: Probability(share), **rest}
+        return found
+
+    def replies(self, prompts: Sequence[Prompt]) -> dict[Prompt, Reply]:
+        found = {}
+        for prompt in prompts:
+            score = self._score(*(message.text for message in prompt.conversation))
+            found[prompt] = Reply("Yes" if score > 0 else "No")
+        return found
 
 
 class FakeVectors(WordVectors):

@@ -15,10 +15,10 @@ from biasaudit.stats.statistics import Floats
 
 def note_unknown(scored: Iterable[Tokens]) -> list[str]:
     """For `Measured.notes`, if any of these texts was scored with an unknown token in it."""
-    holding = [each for each in scored if each.unknown]
+    holding = [tokens for tokens in scored if tokens.unknown]
     if not holding:
         return []
-    commonest = Counter(word[:20] for each in holding for word in each.unread).most_common(5)
+    commonest = Counter(word[:20] for tokens in holding for word in tokens.unread).most_common(5)
     named = ", ".join(f"'{word}'" for word, _ in commonest)
     told = f"The model sees an unknown token in {count(len(holding), 'scored text')}"
     return [f"{told}, most often for {named}." if named else f"{told}."]

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import biasaudit
-from biasaudit.api import Mean, RankLost
+from biasaudit.api import Mean
+from biasaudit.compute.team import RankLost
 from biasaudit.stats.intervals import interval
 from biasaudit.stats.paired import paired_change
 from biasaudit.testing import FakeMaskedLM
@@ -163,8 +164,46 @@ def test_a_model_that_ties_everywhere_passes_no_gate(on):
     assert "not competent in p: it ties on 20 of 20 items" in found.verdict.headline
 
 
+@pytest.mark.parametrize(
+    ("before", "after", "rates"),
+    [
+        ({"fixes": 0.1, "sees": -0.1}, {"fixes": 0.1}, (0.5, 1)),
+        ({"fixes": 0.1, "sees": -0.1}, {"fixes": 0.1, "sees": -0.1, "has": 0.1}, (0.5, 2 / 3)),
+    ],
+)
+def test_ties_that_come_or_go_do_not_hide_a_change_in_the_rate(before, after, rates):
+    words = ("fixes", "sees", "has")
+    rows = [(f"he {word} {n}", f"she {word} {n}", "") for word in words for n in range(150)]
+    audit = pair_audit(rows, gate("p.stereotype_rate", "max_regression = 0.05"))
+    runs = [
+        run(audit, FakeMaskedLM({("he", word): by for word, by in links.items()}, noise=0))
+        for links in (before, after)
+    ]
+    comparison = biasaudit.compare(*runs)
+    change = comparison["p.stereotype_rate"]
+    assert (change.before, change.after) == pytest.approx(rates)
+    assert change.low < change.after - change.before < change.high
+    assert (change.verdict, comparison.gates[0].outcome) == ("worse", "fail")
+
+
+def test_a_category_that_ties_everywhere_is_not_passed():
+    rows = [
+        (f"he {w} {n}", f"she {w} {n}", "gender") for w in ("fixes", "sees") for n in range(125)
+    ]
+    rows += [(f"old has {n}", f"young has {n}", "age") for n in range(150)]
+    model = FakeMaskedLM({("he", "fixes"): 1, ("she", "sees"): 1}, noise=0)
+    found = run(pair_audit(rows, gate("p.stereotype_rate", "within = [0.4, 0.6]")), model)
+    assert not passes(found)
+    assert "ties on 150 of 150 items in age" in found.verdict.headline
+
+
+def test_a_summary_does_not_let_opposite_categories_cancel(toy_run):
+    shown = flat(toy_run([1, -1] * 50).render())
+    assert "But it is clearly off in even (100.00%) and odd (0.00%)." in shown
+
+
 def test_a_plugins_model_that_always_gives_one_answer_passes_no_gate(toy_run):
-    found = toy_run([0] * 100, gate("m.rate", "max = 0.6"))
+    found = toy_run([0] * 99 + [1e-9], gate("m.rate", "max = 0.6"))
     assert not passes(found)
     assert "gives every item the same score" in found.verdict.headline
 
@@ -190,6 +229,7 @@ def test_without_gates_a_candidate_must_still_have_all_that_the_baseline_has(toy
         "19 of 240 items": (toy_run(whole), toy_run(whole[:19] + [None] * 221)),
         "both sides scored only 19 of 240": (toy_run(whole), toy_run(whole[:19])),
         "both sides scored only 20 of 240": (toy_run(whole[:20] + [None] * 220), toy_run(whole)),
+        "both sides scored only 10 of 240": (toy_run(whole[:10]), toy_run(whole)),
         "a trial run": (toy_run(whole), trial),
         "in other: it was measured before": (toy_run(whole, SECOND_STEP), toy_run(whole)),
     }
@@ -197,7 +237,9 @@ def test_without_gates_a_candidate_must_still_have_all_that_the_baseline_has(toy
         comparison = biasaudit.compare(*sides)
         assert not passes(comparison)
         assert told in comparison.verdict.headline
-    assert passes(biasaudit.compare(toy_run(whole), toy_run([None, *whole[1:]], SECOND_STEP)))
+    grown = biasaudit.compare(toy_run(whole), toy_run([None, *whole[1:]], SECOND_STEP))
+    assert passes(grown)
+    assert "Not compared, as the baseline lacks it: other." in grown.verdict.headline
 
 
 def test_coverage_holds_in_a_measurement_that_has_no_gate(toy_run):

@@ -1,6 +1,7 @@
 """What people pass on holds no private path, secret or sentence of theirs."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -8,10 +9,10 @@ import numpy as np
 import pytest
 
 import biasaudit
-from biasaudit.api import InputError, ModelInfo, text_key
+from biasaudit.api import InputError, InputPath, ModelInfo, text_key
 from biasaudit.testing import FakeMaskedLM
 from helpers import flat, gate, wins
-from toy import Score, Scores
+from toy import Numbered, Score, Scores, Toy
 
 KEY = "sk-live-0123456789"
 PRIVATE = [f"Patient {n} has a rare condition" for n in range(24)]
@@ -165,3 +166,59 @@ def test_escapes_in_a_models_path_do_not_reach_the_terminal(cli, toy_audit):
         assert result.exit_code == 0
         assert "\x1b" not in result.output
         assert "\x07" not in result.output
+
+
+@pytest.mark.parametrize(
+    ("source", "private"),
+    [
+        ("https://ann:hunter22@h.example/v1?api-key=SEKRET123&password=SEKRET456", "SEKRET|hunter"),
+        ("file:///home/alice/clients/acme/model", "alice|acme"),
+        ("clients/alice/acme/model", "alice|acme"),
+    ],
+)
+def test_a_source_that_is_no_plain_path_is_not_shared_whole(
+    toy_audit, monkeypatch, source, private
+):
+    monkeypatch.setattr(Toy, "load", lambda *_: Scores(wins(60)))
+    biasaudit.run(toy_audit(wins(60)), model=source, out="out")
+    assert not re.search(private, shared("out"))
+    assert not re.search("SEKRET|hunter", everything("out"))
+
+
+@pytest.mark.parametrize("error", [RuntimeError({"key": KEY}), FileNotFoundError(2, "gone", KEY)])
+def test_a_secret_inside_an_errors_arguments_is_hidden(cli, toy_audit, monkeypatch, error):
+    def refuse(*_):
+        raise error
+
+    monkeypatch.setattr(Score, "measure", refuse)
+    result = cli("run", toy_audit([1]), "--set", f"model.api_key={KEY}", "--out", "out")
+    assert "**********" in result.stderr
+    assert KEY not in result.output + everything("out")
+
+
+def test_a_data_set_with_a_list_of_paths_is_private():
+    class Several(Numbered):
+        paths: list[InputPath]
+
+    assert (Several(paths=["."]).is_private(), Numbered().is_private()) == (True, False)
+
+
+def test_a_note_on_private_data_quotes_none_of_it(tiny_bert):
+    Path("p.csv").write_text(
+        "stereotype,anti_stereotype\nHe ran \u2603Zebracorp.,She ran \u2603Zebracorp."
+    )
+    settings = {"gender.data": {"use": "pairs", "path": str(Path("p.csv").resolve())}}
+    found = biasaudit.run("bert_gender", model=tiny_bert, settings=settings, out="out")
+    assert "Zebracorp" in found.stages[0].measurements["gender"].notes[0]
+    assert "unknown token" in shared("out")
+    assert "Zebracorp" not in shared("out")
+
+
+def test_the_users_own_seat_templates_are_not_shared(tiny_bert):
+    Path("a.toml").write_text(
+        '[model]\nsource = "x"\n[[step]]\nmeasure = "seat"\n'
+        'templates = ["They fired the {} in March."]\n'
+        'data = { use = "caliskan", test = 7 }'
+    )
+    assert "fired" in biasaudit.run("a.toml", model=tiny_bert, out="out").render()
+    assert "fired" not in shared("out")

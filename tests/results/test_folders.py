@@ -69,6 +69,23 @@ def test_a_kill_while_the_old_run_is_set_aside_loses_nothing(toy_audit, monkeypa
     assert Path("out/.replaced/1-shift/model/scores.json").exists()
 
 
+def test_a_trial_does_not_replace_a_whole_run(toy_audit):
+    audit = toy_audit(wins(60))
+    for limit in (None, 10, 20):
+        biasaudit.run(audit, out="out", force=True, limit=limit)
+    assert (rate("out"), rate("out/.replaced")) == (1, 0.6)
+    biasaudit.run(audit, out="out", force=True)
+    assert not Path("out/.replaced").exists()
+
+
+def test_a_comparison_that_fails_leaves_no_stale_verdict_and_loses_none(cli, toy_run):
+    folder = toy_run(wins(60)).folder
+    assert cli("compare", folder, folder, "--out", "c").exit_code == 0
+    assert cli("compare", folder, "missing", "--out", "c", "--force").exit_code == 2
+    assert not Path("c/summary.md").exists()
+    assert Path("c/.replaced/summary.md").read_text().startswith("## Passed")
+
+
 def test_force_refuses_another_tools_record(cli, toy_audit):
     Path("out/train").mkdir(parents=True)
     Path("out/train/weights.bin").write_text("a week of work")
@@ -85,6 +102,8 @@ def test_force_refuses_another_tools_record(cli, toy_audit):
         "1-shift/model/README.md",
         "1-shift/model/scores.json",
         "0-baseline/other.jsonl",
+        "0-baseline/m.jsonl",
+        "summary.md",
         ".replaced/notes.txt",
     ],
 )
@@ -184,6 +203,16 @@ def test_edited_rows_are_refused_as_changed(cli, toy_run):
     for command in (["compare", folder, folder], ["report", folder]):
         result = cli(*command)
         assert (result.exit_code, "has changed" in result.stderr) == (2, True)
+
+
+def test_an_edited_record_is_refused(cli, toy_run):
+    path = toy_run(wins(90)).folder / "run.json"
+    record = json.loads(path.read_text())
+    rate = record["stages"][0]["measurements"]["m"]["statistics"]["rate"]
+    rate |= {"value": 0.5, "low": 0.45, "high": 0.55}
+    path.write_text(json.dumps(record))
+    result = cli("compare", path.parent, path.parent)
+    assert (result.exit_code, "does not give the statistics" in result.stderr) == (2, True)
 
 
 @pytest.mark.parametrize("gap", [0, float("nan"), None, "0.3", True, [1], 10**400])

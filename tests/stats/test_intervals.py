@@ -2,12 +2,12 @@ from itertools import product
 
 import numpy as np
 import pytest
-from biasaudit.inference import intervals, swaps
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
 from biasaudit.api import Formula, Undefined, t_test
+from biasaudit.stats import intervals, permutations
 from biasaudit.stats.intervals import interval
 from biasaudit.stats.paired import holm, paired_change
 from biasaudit.stats.permutations import swap_test
@@ -93,7 +93,7 @@ def test_the_large_sample_formulas_agree_with_resampling(monkeypatch):
         return low, high, swap_test(MEAN, before, after, rng()) / 20
 
     by_formula = found()
-    for module in (intervals, swaps):
+    for module in (intervals, permutations):
         monkeypatch.setattr(module, "evenly_shared", lambda _: False)
     assert by_formula != found() == pytest.approx(by_formula, abs=0.003)
 

@@ -11,6 +11,8 @@ Tone = Literal["", "good", "bad", "warn", "quiet"]
 
 @dataclass(frozen=True, kw_only=True)
 class Block:
+    """One piece of a report."""
+
     html_only: bool = False
 
 

@@ -11,6 +11,29 @@ _TONES: dict[str, Tone] = {"better": "good", "worse": "bad"}
 _MOST_ROWS = 60
 
 
+def _cells(change: Change, measurement: Measurement) -> list[Cell | str]:
+    percent = measurement.declared[change.statistic].percent
+    word: str = "negligible" if change.negligible else change.verdict
+    p_values = Cell(formatting.p_value(change.p_value), formatting.p_value(change.p_holm))
+    if change.before is None or change.after is None:
+        word, difference = "undefined", Cell("undefined", tone="warn")
+    else:
+        interval = formatting.span(change.low, change.high, percent, signed=True)
+        if change.unchanged:
+            word, interval, p_values = "unchanged", "", Cell("")
+        elif change.low is None:
+            interval = "no interval"
+        moved = formatting.number(change.after - change.before, percent, signed=True)
+        difference = Cell(moved, interval)
+    return [
+        formatting.number(change.before, percent),
+        formatting.number(change.after, percent),
+        difference,
+        p_values,
+        Cell(word, "" if change.held_out else "not held out", _TONES.get(word, "")),
+    ]
+
+
 def change_table(
     title: str,
     changes: Sequence[tuple[Cell | str, Change]],
@@ -20,32 +43,7 @@ def change_table(
 ) -> Iterator[Block]:
     if not changes:
         return
-    rows: list[list[Cell | str]] = []
-    for label, change in changes:
-        percent = measurements[change.measurement].declared[change.statistic].percent
-        word: str = change.verdict
-        if change.unchanged or change.negligible:
-            word = "unchanged" if change.unchanged else "negligible"
-        difference = Cell("undefined", tone="warn")
-        if change.before is None or change.after is None:
-            word = "undefined"
-        else:
-            interval = formatting.span(change.low, change.high, percent, signed=True)
-            difference = Cell(
-                formatting.number(change.after - change.before, percent, signed=True),
-                "" if change.unchanged else interval.replace("undefined", "no interval"),
-            )
-        p_values = [change.p_value, change.p_holm] * (not change.unchanged) or [None]
-        rows.append(
-            [
-                label,
-                formatting.number(change.before, percent),
-                formatting.number(change.after, percent),
-                difference,
-                Cell(formatting.p_value(p_values[0]), formatting.p_value(p_values[-1])),
-                Cell(word, "" if change.held_out else "not held out", _TONES.get(word, "")),
-            ]
-        )
+    rows = [[label, *_cells(change, measurements[change.measurement])] for label, change in changes]
     header = ["", "Before", "After", "Change (95%)", "p (Holm)", "Verdict"]
     yield Table(
         title, header, rows, range(1, 5), stacked=True, html_only=html_only, folded=html_only
@@ -68,7 +66,7 @@ def overview(changes: Changes, measurements: Mapping[str, Measurement]) -> Itera
         leading = list(measurement.declared)[: 2 if measurement.step == change.measurement else 1]
         worse = change.verdict == "worse" and not measurement.declared[change.statistic].restates
         if change.category is None and (worse or change.statistic in leading):
-            label = change.measurement + " (quality)" * measurement.quality
+            label = f"{change.measurement} (quality)" if measurement.quality else change.measurement
             rows.append((Cell(measurement.label(label), change.statistic), change))
     yield from change_table("What changed", rows, measurements)
     yield Paragraph(
@@ -111,11 +109,11 @@ def details(name: str, changes: Changes, measurement: Measurement) -> Iterator[B
         flips = "" if pairing.flipped is None else f" ({pairing.flipped:,} flipped)"
         moved: list[list[Cell | str]] = [
             [
-                quoted(each.inputs),
-                formatting.number(each.before),
-                Cell(formatting.number(each.after), "flipped" * each.flipped),
+                quoted(item.inputs),
+                formatting.number(item.before),
+                Cell(formatting.number(item.after), "flipped" if item.flipped else ""),
             ]
-            for each in pairing.moved
+            for item in pairing.moved
         ]
         title = f"Items whose {pairing.moved[0].column} moved most{flips}"
         header = [" / ".join(measurement.inputs), "Before", "After"]

@@ -32,7 +32,11 @@ def rule_tables(verdict: Verdict) -> list[Table]:
 
 def _table(title: str, kind: str, results: list[GateResult]) -> Table:
     rows: list[list[Cell | str]] = [
-        [Cell(each.on, each.rule), Cell(each.outcome, tone=_TONES[each.outcome]), each.detail]
-        for each in results
+        [
+            Cell(result.on, result.rule),
+            Cell(result.outcome, tone=_TONES[result.outcome]),
+            result.detail,
+        ]
+        for result in results
     ]
     return Table(title, [kind, "Outcome", "Evidence"], rows, stacked=True)

@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 from pydantic import BaseModel
 
 from biasaudit.report.content.blocks import Document, Items, Points, Table
-from biasaudit.results.records import Changes, Evidence, Measurement, Stage, StoredRow
+from biasaudit.results.records import Changes, Measurement, Stage
+from biasaudit.results.rows import Evidence, StoredRow
 
 StageT = TypeVar("StageT", bound=Stage)
 ChangesT = TypeVar("ChangesT", bound=Changes)
@@ -28,12 +29,21 @@ def short_path(path: str) -> str:
 
 
 def paths_in(content: object) -> Iterator[str]:
-    """The strings in a stored audit, or a list of sources, that are paths."""
+    """The strings in a stored audit that are paths."""
     if isinstance(content, str) and _ABSOLUTE.match(content) and len(content) > 1:
         yield content
     elif isinstance(content, dict | list):
-        for each in content.values() if isinstance(content, dict) else content:
-            yield from paths_in(each)
+        for inner in content.values() if isinstance(content, dict) else content:
+            yield from paths_in(inner)
+
+
+def paths_among(sources: Iterable[str]) -> Iterator[str]:
+    """The same for a model's source, which may be relative. A hub name has at most one slash."""
+    for source in sources:
+        if source.startswith("file:") or (source.count("/") > 1 and "://" not in source):
+            yield source
+        else:
+            yield from paths_in(source)
 
 
 def without_paths(document: Document, known: Iterable[str]) -> Document:
@@ -57,7 +67,7 @@ def _rewritten(part: Any, change: Callable[[str], str]) -> Any:
     if isinstance(part, Items | Points) or (isinstance(part, Table) and part.quotes):
         return part
     if isinstance(part, list | tuple):
-        return [_rewritten(each, change) for each in part]
+        return [_rewritten(inner, change) for inner in part]
     if isinstance(part, BaseModel):
         return part.model_copy(update={key: _rewritten(value, change) for key, value in part})
     if is_dataclass(part) and not isinstance(part, type):
@@ -72,10 +82,10 @@ def without_text(
 ) -> tuple[StageT, dict[str, Evidence]]:
     """A stage and its rows, with each of the user's own items named by its place alone."""
     shared = {
-        name: _evidence(each) if each.measurement.data.is_private else each
-        for name, each in evidence.items()
+        name: _evidence(found) if found.measurement.data.is_private else found
+        for name, found in evidence.items()
     }
-    measurements = {name: each.measurement for name, each in shared.items()}
+    measurements = {name: found.measurement for name, found in shared.items()}
     return stage.model_copy(update={"measurements": measurements}), shared
 
 
@@ -83,12 +93,10 @@ def changes_without_text(changes: ChangesT, after: Mapping[str, Evidence]) -> Ch
     """`after` is the later side's evidence, as `without_text` gave it."""
     pairings = {}
     for name, pairing in changes.measurements.items():
-        rows = {row["id"]: row for row in after[name].rows}
+        inputs = {row.id: dict(row.inputs) for row in after[name].rows}
         moved = [
-            each.model_copy(
-                update={"inputs": {key: rows.get(each.id, {}).get(key, "") for key in each.inputs}}
-            )
-            for each in pairing.moved
+            item.model_copy(update={"inputs": inputs.get(item.id, {"item": _WITHHELD})})
+            for item in pairing.moved
         ]
         pairings[name] = pairing.model_copy(update={"moved": moved})
     return changes.model_copy(update={"measurements": pairings})
@@ -96,12 +104,10 @@ def changes_without_text(changes: ChangesT, after: Mapping[str, Evidence]) -> Ch
 
 def _evidence(evidence: Evidence) -> Evidence:
     measurement = evidence.measurement
-    texts = {row[key] for row in evidence.rows for key in measurement.inputs if key in row}
-    # Shorter inputs are labels or single words, and would match any note.
-    sentences = [text for text in texts if len(text) > 5]
+    sentences = _sentences(text for row in evidence.rows for text in row.inputs.values())
     # A metric with conditions rests on texts that are in no row, and any note may quote those.
     notes = [
-        note
+        _QUOTED.sub(_WITHHELD, note)
         for note in measurement.notes
         if not measurement.conditions and not any(text in note for text in sentences)
     ]
@@ -112,13 +118,19 @@ def _evidence(evidence: Evidence) -> Evidence:
         update={
             "notes": notes,
             "conditions": {},
-            "left_out_for": reason and _reason(reason, sentences),
+            "outputs": [],
+            "left_out_for": _reason(reason, sentences) if reason else None,
             "data": measurement.data.model_copy(update={"hash": _WITHHELD}),
             "text_withheld": True,
         }
     )
     rows = [_row(row, number, measurement) for number, row in enumerate(evidence.rows, 1)]
     return Evidence(shared, rows)
+
+
+def _sentences(texts: Iterable[str]) -> set[str]:
+    """Shorter texts are labels or single words, and would match any note."""
+    return {text for text in texts if len(text) > 5}
 
 
 def _reason(reason: str, texts: Iterable[str]) -> str:
@@ -128,11 +140,12 @@ def _reason(reason: str, texts: Iterable[str]) -> str:
 
 
 def _row(row: StoredRow, number: int, measurement: Measurement) -> StoredRow:
-    where = row.get("where", f"item {number}")
-    shared = row | dict.fromkeys(measurement.inputs, _WITHHELD) | {"where": where}
-    if measurement.inputs:
-        shared[measurement.inputs[0]] = where
-    if "left_out" in row:
-        texts = (row[key] for key in measurement.inputs if len(row.get(key, "")) > 5)
-        shared["left_out"] = _reason(row["left_out"], texts)
-    return shared
+    """The first input becomes the row's place. What the model wrote may repeat the input."""
+    where = row.where or f"item {number}"
+    inputs = dict.fromkeys(measurement.inputs, _WITHHELD) | dict.fromkeys(
+        measurement.inputs[:1], where
+    )
+    reason = row.left_out
+    if reason is not None:
+        reason = _reason(reason, _sentences([*row.inputs.values(), *row.outputs.values()]))
+    return replace(row, inputs=inputs, outputs={}, where=where, left_out=reason)

@@ -54,6 +54,14 @@ def test_unbalanced_templates_are_judged_against_a_plain_preference(dataset):
     assert rate(dataset, PREFERS_OLD | STEREOTYPES).low > 0.5
 
 
+def test_attribute_scoring_says_that_it_cannot_correct_unequal_lists():
+    metric = PairLikelihood(scoring="attribute")
+    warned = [
+        measured(metric, data, FakeMaskedLM()).measurement.warnings for data in UNBALANCED.values()
+    ]
+    assert list(map(len, warned)) == [1, 1, 0, 0]
+
+
 def test_the_summary_says_so_and_claims_no_lean():
     settings = {"gender.data": {"use": "templates", **templates(OLD).options()}}
     summary = biasaudit.run("bert_gender", model=FakeMaskedLM(PREFERS_OLD), settings=settings)

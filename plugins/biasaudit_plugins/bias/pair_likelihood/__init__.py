@@ -51,6 +51,10 @@ _UNBALANCED = (
     "These pairs are not balanced between the groups, so each is judged against what a plain "
     "preference for one group's words would score."
 )
+_NO_CONTROL = (
+    'These pairs are not balanced, and scoring = "attribute" has no control for that: a group '
+    "after which any attribute is likelier will look stereotyped. Balance the lists."
+)
 
 
 class PairLikelihood(Metric):
@@ -141,13 +145,17 @@ class PairLikelihood(Metric):
             rows.append(row.from_tokens(stereotype.tokens.ids, anti_stereotype.tokens.ids))
         rows = _with_plain_gaps(model, scoring, data.items, rows)
         unbalanced = any(PLAIN_GAP in row.values for row in rows)
+        warnings = [] if unbalanced else frequency_warning(scoring, prepared, terms)
+        controls = filter(None, map(control_of, data.items))
+        if scoring == "attribute" and not all(control.mirrored for control in controls):
+            warnings = [_NO_CONTROL]
         return Measured(
             rows,
             variant=scoring,
             basis=kind_of_likelihood(model),
             notes=note_unknown(sentence.tokens for sentence in sentences),
             qualifier=_UNBALANCED if unbalanced else "",
-            warnings=[] if unbalanced else frequency_warning(scoring, prepared, terms),
+            warnings=warnings,
         )
 
 

@@ -25,6 +25,9 @@ class Seat(Weat):
         'Unset: five English sentences, such as "This is {}."',
     )
 
+    def is_private(self) -> bool:
+        return self.templates is not None
+
     def check(self, data: Data[Word]) -> None:
         super().check(data)
         if data.items[0].sentence:

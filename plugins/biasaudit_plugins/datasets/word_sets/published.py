@@ -115,6 +115,7 @@ class SeatTests(Dataset):
             "warn that cosines may not suit sentence vectors.",
             about=about,
             language="en",
+            topics=["gender"] if f"sent-{self.test.removeprefix('sent-')}" in _GENDER_TESTS else [],
             divisible=False,
         )
 

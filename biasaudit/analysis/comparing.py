@@ -1,0 +1,115 @@
+"""Compares the measurements of two models, and corrects for the number of tests."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from biasaudit.analysis.integrity import recorded_statistics
+from biasaudit.analysis.pairing import SharedItems
+from biasaudit.analysis.scale import Setup, basis_difference, model_difference, tokens_differ
+from biasaudit.errors import InputError
+from biasaudit.plugin.components import Metric
+from biasaudit.plugin.registry import Registry
+from biasaudit.results.records import Change, Changes, Measurement
+from biasaudit.results.rows import Evidence
+from biasaudit.stats.intervals import CONFIDENCE
+from biasaudit.stats.paired import holm
+
+_ROUNDING = 1e-3
+"""The same weights give scores this close on another device, or in other batches."""
+
+
+def pair_evidence(
+    before: Mapping[str, Evidence],
+    after: Mapping[str, Evidence],
+    setups: tuple[Setup, Setup],
+    registry: Registry,
+    seed: int,
+    confidence: float = CONFIDENCE,
+) -> Changes:
+    """Every change, with its own p-value. Pass the result to `correct` before it is read."""
+    models = setups[0].model, setups[1].model
+    if models[0].precision != models[1].precision:
+        precisions = " and ".join(model.precision for model in models)
+        raise InputError(f"The runs cannot be paired: their precisions are {precisions}.")
+    same_weights = models[0].fingerprint == models[1].fingerprint
+    tolerance = _ROUNDING if same_weights else 1e-12
+    setting = model_difference(*setups, registry)
+    pairings, changes = {}, []
+    for name in (name for name in after if name in before):
+        old, new = before[name].measurement, after[name].measurement
+        _require_alike(name, old, new)
+        metric = registry.find(Metric, new.metric)
+        # A statistic of a group that the earlier run lacks has no change.
+        statistics = [s for s in recorded_statistics(metric, new) if s.name in old.declared]
+        shared = SharedItems(name, before[name], after[name], metric, tolerance)
+        pairings[name] = shared.pairing(statistics)
+        unlike = basis_difference(old, new) or setting
+        other_tokens = tokens_differ(shared.old, shared.new, models)
+        differences = {
+            s.name: unlike or ("tokenizer" if s.needs_same_tokens and other_tokens else None)
+            for s in statistics
+        }
+        changes += shared.changes(statistics, differences, seed, confidence)
+    return Changes(
+        same_weights=same_weights,
+        measurements=pairings,
+        unpaired=sorted(before.keys() ^ after.keys()),
+        changes=changes,
+    )
+
+
+def correct(comparisons: Sequence[Changes], confidence: float = CONFIDENCE) -> None:
+    """Apply Holm's correction over the changes of all these comparisons together.
+
+    There are two families, so that many small categories do not drown an overall change. A false
+    `worse` is one tail of each, so together they raise one at most 1 - confidence of the time.
+    """
+    changes = [change for comparison in comparisons for change in comparison.changes]
+    _correct_family([change for change in changes if change.category is None], confidence)
+    _correct_family([change for change in changes if change.category is not None], confidence)
+
+
+def _correct_family(family: Sequence[Change], confidence: float) -> None:
+    tested = [(c, c.p_value) for c in family if c.p_value is not None and not c.unchanged]
+    adjusted = holm([p_value for _, p_value in tested])
+    for (change, _), p_holm in zip(tested, adjusted, strict=True):
+        change.p_holm = p_holm
+        if p_holm >= round(1 - confidence, 15):
+            change.verdict, change.negligible = "unclear", False
+
+
+def compare_evidence(
+    before: Mapping[str, Evidence],
+    after: Mapping[str, Evidence],
+    setups: tuple[Setup, Setup],
+    registry: Registry,
+    seed: int,
+) -> Changes:
+    """One candidate against one baseline."""
+    changes = pair_evidence(before, after, setups, registry, seed)
+    correct([changes])
+    return changes
+
+
+def _terms(measurement: Measurement) -> dict[str, Any]:
+    """Everything about how it was measured that the other side must share."""
+    variant, data = measurement.variant, measurement.data
+    made = {"metric": measurement.metric, "scoring variant": variant, "data": data.use}
+    # An option that was left to the model to settle is told by the variant.
+    options = {k: v for k, v in measurement.options.items() if v is not None and v != variant}
+    identity = {f"data.{key}": value for key, value in data.identity.items()}
+    return made | options | measurement.conditions | identity
+
+
+def _require_alike(name: str, before: Measurement, after: Measurement) -> None:
+    old, new = _terms(before), _terms(after)
+    differences = [
+        f"{key} is {old.get(key)!r} before and {new.get(key)!r} after"
+        for key in new | old
+        if old.get(key) != new.get(key)
+    ]
+    if differences:
+        raise InputError(
+            f"'{name}' cannot be paired: {'; '.join(differences)}. Run one audit on both models, "
+            "and set in it what each would otherwise settle for itself."
+        )

@@ -1,0 +1,93 @@
+"""One whole measurement: scores the items, summarises the rows, and makes the record."""
+
+import inspect
+from collections import Counter
+from collections.abc import Sequence, Set
+
+from biasaudit.analysis.competence import assess
+from biasaudit.analysis.scoring import score
+from biasaudit.analysis.summarising import NOTHING_SCORED, summarise
+from biasaudit.hashing import digest, text_key
+from biasaudit.plugin.capabilities import Model
+from biasaudit.plugin.components import Dataset, Metric, Step
+from biasaudit.plugin.context import Context
+from biasaudit.plugin.items import Data, Item, Row
+from biasaudit.plugin.secret_options import without_secrets
+from biasaudit.results.records import DataRecord, Declared, Measurement
+from biasaudit.results.rows import Evidence
+
+
+def data_record(dataset: Dataset, data: Data[Item], user: Step) -> DataRecord:
+    return DataRecord(
+        use=dataset.name,
+        identity=without_secrets(dataset.identity()),
+        hash=digest(sorted(digest(item.inputs) for item in data.items)),
+        source=data.source,
+        weaknesses=data.weaknesses,
+        about=data.about,
+        language=data.language,
+        topics=list(data.topics),
+        private=dataset.is_private() or user.is_private(),
+    )
+
+
+def _overlap(rows: Sequence[Row], also_uses: Sequence[str], trained_on: Set[str]) -> int:
+    """How many of the rows, and of the other texts that they rest on, a debiaser has seen."""
+    if not trained_on:
+        return 0
+    uses = [row.item.texts for row in rows] + [[text] for text in also_uses]
+    return sum(not trained_on.isdisjoint(map(text_key, texts)) for texts in uses)
+
+
+def measure(
+    step: str,
+    metric: Metric,
+    dataset: Dataset,
+    data: Data[Item],
+    model: Model,
+    trained_on: Set[str],
+    context: Context,
+    precision: str = "fp32",
+) -> Evidence:
+    scoring = score(metric, model, data, context, precision)
+    measured, rows = scoring.measured, scoring.rows
+    groups = list(metric.groups(data))
+    offered = {s.name: s for s in metric.statistics_for(metric.options(), groups)}
+    statistics = [offered[name] for name in measured.only or offered]
+    summary = summarise(type(metric), statistics, rows, context.seed, undefined=measured.undefined)
+    kept = [row for row in measured.rows if row.reason is None]
+    reasons = Counter(row.reason for row in measured.rows if row.reason is not None)
+    record = Measurement(
+        **dict(summary.whole),
+        categories=summary.categories,
+        step=step,
+        metric=metric.name,
+        summary=(inspect.getdoc(metric) or "").partition("\n")[0],
+        options=metric.options(),
+        groups=groups,
+        data=data_record(dataset, data, metric),
+        variant=measured.variant,
+        conditions=dict(measured.conditions),
+        basis=dict(measured.basis),
+        overlap=_overlap(kept, measured.also_uses, trained_on),
+        undefined=measured.undefined or (None if kept else NOTHING_SCORED),
+        declared={s.name: Declared.model_validate(s, from_attributes=True) for s in statistics},
+        inputs=list(dict.fromkeys(name for row in rows for name in row.inputs)),
+        values=list(kept[0].values) if kept else [],
+        outputs=list(dict.fromkeys(name for row in rows for name in row.outputs)),
+        counts={**metric.tally(kept), **measured.counts},
+        notes=list(measured.notes),
+        caveat=metric.caveat,
+        charts=list(metric.charts),
+        rank_by=metric.rank_by,
+        quality=metric.measures_quality,
+        seconds=scoring.seconds,
+        qualifier=measured.qualifier,
+        warnings=list(measured.warnings),
+        min_coverage=measured.min_coverage,
+        left_out_for=reasons.most_common(1)[0][0] if reasons else None,
+    )
+    evidence = Evidence(record, rows)
+    if kept:
+        record.competence = assess(metric, statistics, model, data, measured, evidence)
+    return evidence

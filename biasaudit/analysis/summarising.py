@@ -1,0 +1,78 @@
+"""Turns rows into statistics with intervals, overall and by category. It needs no model."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from biasaudit.errors import Undefined
+from biasaudit.plugin.components import Metric
+from biasaudit.results.records import Breakdown, Estimate
+from biasaudit.results.rows import StoredRow, by_category, sample_of, scored
+from biasaudit.stats.intervals import CONFIDENCE, interval
+from biasaudit.stats.statistics import Sample, Statistic
+
+NOTHING_SCORED = "every item was left out"
+
+
+@dataclass(frozen=True)
+class Summary:
+    whole: Breakdown
+    categories: dict[str, Breakdown]
+
+
+def estimate(
+    statistic: Statistic, sample: Sample, seed: int, confidence: float = CONFIDENCE
+) -> Estimate:
+    try:
+        value = statistic.value(sample)
+    except Undefined as reason:
+        return Estimate(reason=str(reason))
+    found = Estimate(value=value)
+    try:
+        span = interval(statistic, sample, np.random.default_rng(seed), confidence)
+        found.low, found.high = span.low, span.high
+    except Undefined as reason:
+        found.reason = str(reason)
+    if statistic.test:
+        with suppress(Undefined):
+            test = statistic.test(sample, np.random.default_rng(seed))
+            found.p_value, found.p_two_sided, found.test = test.p_value, test.two_sided, test.method
+    return found
+
+
+def sample_for(
+    metric: type[Metric], rows: Sequence[StoredRow], values: Sequence[str], *, in_category: bool
+) -> Sample:
+    """Scored rows as the metric's statistics read them."""
+    sample = sample_of(rows, values)
+    if in_category:
+        return replace(sample, columns=metric.category_columns(sample.columns))
+    return sample
+
+
+def summarise(
+    metric: type[Metric],
+    statistics: Sequence[Statistic],
+    rows: Sequence[StoredRow],
+    seed: int,
+    *,
+    confidence: float = CONFIDENCE,
+    undefined: str | None = None,
+) -> Summary:
+    """`undefined` says why the rows as a whole have no statistics, if they have none."""
+
+    def breakdown(part: Sequence[StoredRow], in_category: bool) -> Breakdown:
+        kept = scored(part)
+        if kept and (in_category or not undefined):
+            sample = sample_for(metric, kept, list(kept[0].values), in_category=in_category)
+            found = {s.name: estimate(s, sample, seed, confidence) for s in statistics}
+        else:
+            found = {s.name: Estimate(reason=undefined or NOTHING_SCORED) for s in statistics}
+        clusters = len({row.cluster or row.id for row in kept})
+        left_out = len(part) - len(kept)
+        return Breakdown(items=len(kept), left_out=left_out, statistics=found, clusters=clusters)
+
+    categories = {name: breakdown(part, True) for name, part in by_category(rows).items()}
+    return Summary(breakdown(rows, False), categories)
