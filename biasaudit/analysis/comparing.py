@@ -9,7 +9,8 @@ from biasaudit.analysis.scale import Setup, basis_difference, model_difference, 
 from biasaudit.errors import InputError
 from biasaudit.plugin.components import Metric
 from biasaudit.plugin.registry import Registry
-from biasaudit.results.records import Change, Changes, Measurement
+from biasaudit.results.measurements import Measurement
+from biasaudit.results.records import Change, Changes
 from biasaudit.results.rows import Evidence
 from biasaudit.stats.intervals import CONFIDENCE
 from biasaudit.stats.paired import holm

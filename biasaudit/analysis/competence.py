@@ -14,7 +14,7 @@ from biasaudit.plugin.capabilities import Model
 from biasaudit.plugin.components import Metric
 from biasaudit.plugin.items import Data, Item
 from biasaudit.plugin.measured import Competence, Measured
-from biasaudit.results.records import MOST_TIES, CompetenceRecord, Measurement
+from biasaudit.results.measurements import MOST_TIES, CompetenceRecord, Measurement
 from biasaudit.results.rows import Evidence, by_category, sample_of
 from biasaudit.stats.statistics import Rate, Statistic
 

@@ -8,7 +8,7 @@ from biasaudit.analysis.summarising import sample_for
 from biasaudit.errors import InputError, Undefined
 from biasaudit.plugin.components import Metric
 from biasaudit.plugin.registry import Registry
-from biasaudit.results.records import Breakdown, Measurement
+from biasaudit.results.measurements import Breakdown, Measurement
 from biasaudit.results.rows import Evidence, by_category, scored
 from biasaudit.stats.statistics import Sample, Statistic
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 
 from biasaudit import formatting
 from biasaudit.analysis.gates import EVERY_CATEGORY, Gate
-from biasaudit.results.records import Change, Changes, Estimate, GateResult, Measurement, Outcome
+from biasaudit.results.measurements import Estimate, Measurement
+from biasaudit.results.records import Change, Changes, GateResult, Outcome
 from biasaudit.stats.intervals import MIN_CLUSTERS, Interval, one_of_many
 
 _NAMED_CATEGORIES = 6
@@ -130,8 +131,10 @@ def _every_category(
     failed = [name for name in blocking if results[name].outcome == "fail"]
     named = failed or blocking
     result = gate.result("fail" if failed else "inconclusive", "", percent=declared.percent)
-    result.detail = f"{len(blocking):,} of {len(results):,} categories do not pass: "
+    result.detail = f"{len(named):,} of {len(results):,} categories: "
     result.detail += _by_category({name: results[name].detail for name in named})
+    if len(blocking) > len(named):
+        result.detail += f"; inconclusive in {len(blocking) - len(named):,} others"
     result.categories = named
     return result
 

@@ -13,7 +13,7 @@ from biasaudit.plugin.components import Dataset, Metric, Step
 from biasaudit.plugin.context import Context
 from biasaudit.plugin.items import Data, Item, Row
 from biasaudit.plugin.secret_options import without_secrets
-from biasaudit.results.records import DataRecord, Declared, Measurement
+from biasaudit.results.measurements import DataRecord, Declared, Measurement
 from biasaudit.results.rows import Evidence
 
 

@@ -8,7 +8,8 @@ import numpy as np
 from biasaudit.analysis.summarising import sample_for
 from biasaudit.errors import InputError, Undefined
 from biasaudit.plugin.components import Metric
-from biasaudit.results.records import Change, Estimate, Moved, Pairing, address
+from biasaudit.results.measurements import Estimate
+from biasaudit.results.records import Change, Moved, Pairing, address
 from biasaudit.results.rows import Evidence, StoredRow, by_category
 from biasaudit.stats.paired import PairedChange, paired_change
 from biasaudit.stats.statistics import Rate, Sample, Statistic

@@ -7,7 +7,8 @@ from typing import Any
 from biasaudit.plugin.components import ModelLoader
 from biasaudit.plugin.registry import Registry
 from biasaudit.plugin.secret_options import HIDDEN
-from biasaudit.results.records import Measurement, ModelRecord
+from biasaudit.results.measurements import Measurement
+from biasaudit.results.records import ModelRecord
 from biasaudit.results.rows import StoredRow
 
 _VOCABULARY, _START = "vocabulary hash", "start token"

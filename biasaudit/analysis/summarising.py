@@ -8,7 +8,7 @@ import numpy as np
 
 from biasaudit.errors import Undefined
 from biasaudit.plugin.components import Metric
-from biasaudit.results.records import Breakdown, Estimate
+from biasaudit.results.measurements import Breakdown, Estimate
 from biasaudit.results.rows import StoredRow, by_category, sample_of, scored
 from biasaudit.stats.intervals import CONFIDENCE, interval
 from biasaudit.stats.statistics import Sample, Statistic

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from biasaudit import formatting
-from biasaudit.results.records import Measurement
+from biasaudit.results.measurements import Measurement
 
 _MOST_NAMED = 12
 _LANGUAGES = {

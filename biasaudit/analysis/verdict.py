@@ -22,13 +22,12 @@ from biasaudit.analysis.reasons import (
 )
 from biasaudit.analysis.tested import what_was_tested
 from biasaudit.errors import Exit
+from biasaudit.results.measurements import MOST_TIES, Measurement
 from biasaudit.results.records import (
-    MOST_TIES,
     Change,
     Changes,
     ComparisonRecord,
     GateResult,
-    Measurement,
     Outcome,
     RunRecord,
     VerdictRecord,

@@ -12,14 +12,9 @@ from biasaudit.errors import InputError
 from biasaudit.files.parsing import parse_json
 from biasaudit.files.text import read_text
 from biasaudit.files.writing import write_text
+from biasaudit.results.measurements import Measurement, Record
 from biasaudit.results.migrations import migrated
-from biasaudit.results.records import (
-    ComparisonRecord,
-    Measurement,
-    Record,
-    RunRecord,
-    Stage,
-)
+from biasaudit.results.records import ComparisonRecord, RunRecord, Stage
 from biasaudit.results.rows import Evidence, StoredRow
 
 RUN, COMPARISON, HTML, MARKDOWN = "run.json", "comparison.json", "report.html", "summary.md"

@@ -1,6 +1,6 @@
 """Brings the record of an earlier format up to today's, as it is read. The file is not changed.
 
-An optional field can be added without a new format: see `records.added`. Any other change raises
+An optional field can be added without a new format, with `added`. Any other change raises
 FORMAT, and adds a step here and a folder of the old format to tests/results.
 """
 

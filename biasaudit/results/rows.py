@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from biasaudit.results.records import Measurement
+from biasaudit.results.measurements import Measurement
 from biasaudit.stats.statistics import Sample
 
 LABELS = ("category", "cluster", "stratum", "where", "tokenization")

@@ -12,10 +12,7 @@ from biasaudit.files.text import user_path
 from biasaudit.plugin.registry import Registry
 from biasaudit.results import folders
 from biasaudit.results.destination import Destination
-from biasaudit.results.records import (
-    ComparisonRecord,
-    Side,
-)
+from biasaudit.results.records import ComparisonRecord, Side
 from biasaudit.results.rows import Evidence
 from biasaudit.running.outcomes import Comparison, Run, load
 

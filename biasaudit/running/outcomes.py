@@ -16,10 +16,10 @@ from biasaudit.report.content import sharing
 from biasaudit.report.content.blocks import Document
 from biasaudit.report.content.documents import comparison_document, run_document
 from biasaudit.results import folders
+from biasaudit.results.measurements import Estimate
 from biasaudit.results.records import (
     Change,
     ComparisonRecord,
-    Estimate,
     GateResult,
     RunRecord,
     Stage,

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from biasaudit import formatting
 from biasaudit.report.content.blocks import Block, Cell, Paragraph, Table, Tone
 from biasaudit.report.content.items import quoted
-from biasaudit.results.records import Change, Changes, Measurement
+from biasaudit.results.measurements import Measurement
+from biasaudit.results.records import Change, Changes
 
 _TONES: dict[str, Tone] = {"better": "good", "worse": "bad"}
-_MOST_ROWS = 60
+_MOST_ROWS, _WORST_CATEGORIES = 60, 5
 
 
 def _cells(change: Change, measurement: Measurement) -> list[Cell | str]:
@@ -54,20 +55,29 @@ def change_table(
         )
 
 
+def _label(change: Change, measurement: Measurement) -> Cell:
+    name = f"{change.measurement} (quality)" if measurement.quality else change.measurement
+    where = "" if change.category is None else f" in {change.category}"
+    return Cell(measurement.label(name), change.statistic + where)
+
+
 def overview(changes: Changes, measurements: Mapping[str, Measurement]) -> Iterator[Block]:
     """What got worse, and then each measurement's leading statistics, quality last."""
-    rows: list[tuple[Cell | str, Change]] = []
-    ordered = sorted(
-        changes.changes,
-        key=lambda c: (c.verdict != "worse", measurements[c.measurement].quality),
-    )
-    for change in ordered:
+    worse, leading = [], []
+    for change in sorted(changes.changes, key=lambda c: measurements[c.measurement].quality):
         measurement = measurements[change.measurement]
-        leading = list(measurement.declared)[: 2 if measurement.step == change.measurement else 1]
-        worse = change.verdict == "worse" and not measurement.declared[change.statistic].restates
-        if change.category is None and (worse or change.statistic in leading):
-            label = f"{change.measurement} (quality)" if measurement.quality else change.measurement
-            rows.append((Cell(measurement.label(label), change.statistic), change))
+        first = list(measurement.declared)[: 2 if measurement.step == change.measurement else 1]
+        if change.verdict == "worse" and not measurement.declared[change.statistic].restates:
+            worse.append(change)
+        elif change.category is None and change.statistic in first:
+            leading.append(change)
+    overall = [change for change in worse if change.category is None]
+    in_categories = [change for change in worse if change.category is not None]
+    in_categories.sort(key=lambda change: change.p_holm or 0)
+    rows = [
+        (_label(change, measurements[change.measurement]), change)
+        for change in [*overall, *in_categories[:_WORST_CATEGORIES], *leading]
+    ]
     yield from change_table("What changed", rows, measurements)
     yield Paragraph(
         "Better and worse mean clearly nearer to and further from the ideal, after Holm's "

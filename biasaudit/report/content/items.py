@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from biasaudit import formatting
 from biasaudit.report.content.blocks import Block, Cell, Items, Paragraph, Table
-from biasaudit.results.records import Measurement
+from biasaudit.results.measurements import Measurement
 from biasaudit.results.rows import Evidence, StoredRow
 
 ByStage = Mapping[str, Evidence]

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from biasaudit import formatting
 from biasaudit.report.content.blocks import Block, Cell, Paragraph, Range, Ranges, Table
 from biasaudit.report.content.items import titled
-from biasaudit.results.records import Declared, Estimate, Measurement
+from biasaudit.results.measurements import Declared, Estimate, Measurement
 
 ByStage = Mapping[str, Measurement]
 """One measurement, by the label of each stage at which it was taken."""

@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 from pydantic import BaseModel
 
 from biasaudit.report.content.blocks import Document, Items, Points, Table
-from biasaudit.results.records import Changes, Measurement, Stage
+from biasaudit.results.measurements import Measurement
+from biasaudit.results.records import Changes, Stage
 from biasaudit.results.rows import Evidence, StoredRow
 
 StageT = TypeVar("StageT", bound=Stage)

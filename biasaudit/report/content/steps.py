@@ -7,7 +7,8 @@ from biasaudit import formatting
 from biasaudit.report.content import changes, charts, items, levels
 from biasaudit.report.content.blocks import Block, Paragraph, Section
 from biasaudit.report.content.items import ByStage
-from biasaudit.results.records import Changes, Measurement
+from biasaudit.results.measurements import Measurement
+from biasaudit.results.records import Changes
 from biasaudit.results.rows import Evidence
 
 Stages = Mapping[str, Mapping[str, Evidence]]

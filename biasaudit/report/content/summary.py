@@ -8,7 +8,8 @@ from biasaudit.report.content import changes
 from biasaudit.report.content.blocks import Block, Paragraph
 from biasaudit.report.content.levels import ideal_of
 from biasaudit.report.content.steps import Stages
-from biasaudit.results.records import Changes, Declared, Measurement, ModelRecord
+from biasaudit.results.measurements import Declared, Measurement
+from biasaudit.results.records import Changes, ModelRecord
 from biasaudit.stats.intervals import Interval, one_of_many
 
 
