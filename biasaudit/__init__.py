@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from biasaudit.errors import InputError
-    from biasaudit.running.comparing import compare
+    from biasaudit.running.compare_folders import compare
     from biasaudit.running.outcomes import Comparison, Run, load
     from biasaudit.running.starting import run
 
@@ -15,7 +15,7 @@ _MODULE_OF = {
     "Comparison": "biasaudit.running.outcomes",
     "InputError": "biasaudit.errors",
     "Run": "biasaudit.running.outcomes",
-    "compare": "biasaudit.running.comparing",
+    "compare": "biasaudit.running.compare_folders",
     "load": "biasaudit.running.outcomes",
     "run": "biasaudit.running.starting",
 }

@@ -40,7 +40,6 @@ def pair_evidence(
         old, new = before[name].measurement, after[name].measurement
         _require_alike(name, old, new)
         metric = registry.find(Metric, new.metric)
-        # A statistic of a group that the earlier run lacks has no change.
         statistics = [s for s in recorded_statistics(metric, new) if s.name in old.declared]
         shared = SharedItems(name, before[name], after[name], metric, tolerance)
         pairings[name] = shared.pairing(statistics)
@@ -99,7 +98,9 @@ def _terms(measurement: Measurement) -> dict[str, Any]:
     # An option that was left to the model to settle is told by the variant.
     options = {k: v for k, v in measurement.options.items() if v is not None and v != variant}
     identity = {f"data.{key}": value for key, value in data.identity.items()}
-    return made | options | measurement.conditions | identity
+    # A statistic finds its group's rows by the group's place in this list.
+    groups = {"the list of groups": measurement.groups}
+    return made | options | measurement.conditions | identity | groups
 
 
 def _require_alike(name: str, before: Measurement, after: Measurement) -> None:

@@ -45,6 +45,7 @@ def _settle(
     places = [place for place, row in enumerate(rows) if row.reason is None]
     if not places or not _follow(rows, data.items):
         return None
+    # The arrays below have one entry for each scored row, and `places` leads back to `rows`.
     margins = _margins(metric, [rows[place] for place in places])
     overflowed = np.array([not np.isfinite([*rows[p].values.values()]).all() for p in places])
     nearest = np.where(overflowed, np.inf, np.abs(margins).min(axis=1))
@@ -52,6 +53,7 @@ def _settle(
     longest = np.argsort([-sum(map(len, rows[place].item.texts)) for place in places])
     first = [np.argsort(nearest)[:_SAMPLE], longest[:_SAMPLE], np.flatnonzero(overflowed)]
     chosen, settled, error = np.unique(np.hstack(first)), np.zeros(len(places), dtype=bool), 0.0
+    # Each round may show a larger error, which puts more of the rows in doubt.
     while len(chosen):
         items = [data.items[places[index]] for index in chosen]
         with model.in_fp32():

@@ -112,7 +112,7 @@ def of_comparison(record: ComparisonRecord) -> Verdict:
         checks.insert(0, _check("--limit", COVERED, "a trial run scores only its first items"))
     if record.rules is None:
         detail = "an earlier release compared these runs without the candidate's limits"
-        checks.append(_check("compare", COVERED, f"{detail}, so compare them again"))
+        checks.append(_check("this comparison", COVERED, f"{detail}, so compare them again"))
         return _conclude(record.gates, checks, after, record)
     verdict = _conclude(_judge(gates, after, record, trial), checks, after, record)
     return replace(verdict, tested=f"{verdict.tested} {not_compared(record)}".strip())
@@ -169,10 +169,12 @@ def _worse_and_ungated(
     gated = {(family(g.measurement, g.statistic), g.category) for g in gates if g.on_change}
     worse: dict[tuple[str, str], list[Change]] = {}
     for change in changes.changes:
-        own = family(change.measurement, change.statistic)
-        covered = any((own, part) in gated for part in (None, EVERY_CATEGORY, change.category))
-        if change.verdict == "worse" and not covered and own[1] == change.statistic:
-            worse.setdefault(own, []).append(change)
+        judged_as = family(change.measurement, change.statistic)
+        covered = any(
+            (judged_as, part) in gated for part in (None, EVERY_CATEGORY, change.category)
+        )
+        if change.verdict == "worse" and not covered and judged_as[1] == change.statistic:
+            worse.setdefault(judged_as, []).append(change)
     for (name, statistic), found in worse.items():
         percent = after[name].declared[statistic].percent
         found.sort(key=lambda c: (c.category is not None, -(c.regression.value or 0)))
@@ -226,12 +228,12 @@ def _least_share(name: str, measurement: Measurement, gates: Sequence[Gate]) -> 
 
 def _shortfall(counts: Mapping[str | None, tuple[int, int]], least: float) -> str:
     """In words, the parts that have none or too few of the items that they should have."""
-    short = {
-        category: f"{have:,} of {formatting.count(total, 'item')}"
-        for category, (have, total) in counts.items()
-        if total and (not have or have < least * total)
-    }
-    return formatting.some([told if c is None else f"{told} in {c}" for c, told in short.items()])
+    short = []
+    for category, (have, total) in counts.items():
+        if total and (not have or have < least * total):
+            where = "" if category is None else f" in {category}"
+            short.append(f"{have:,} of {formatting.count(total, 'item')}{where}")
+    return formatting.some(short)
 
 
 def _short_coverage(measurements: Measurements, gates: Sequence[Gate]) -> Iterator[GateResult]:
@@ -246,7 +248,7 @@ def _short_coverage(measurements: Measurements, gates: Sequence[Gate]) -> Iterat
             yield _check(name, COVERED, measurement.undefined)
 
 
-def _lost(
+def _lacking_in_comparison(
     before: Measurements, after: Measurements, changes: Changes, gates: Sequence[Gate]
 ) -> Iterator[GateResult]:
     """Rule 5, second half: the candidate has all that the baseline has."""
@@ -254,15 +256,15 @@ def _lost(
         if name not in after:
             yield _check(name, COVERED, "it was measured before, and not after")
             continue
-        own = [change for change in changes.changes if change.measurement == name]
-        shared = {change.category: change.items for change in own}
+        its_changes = [change for change in changes.changes if change.measurement == name]
+        shared = {change.category: change.items for change in its_changes}
         # An item that either side left out, or never had, cannot be compared.
         counts: dict[str | None, tuple[int, int]] = {}
         for side in (earlier, after[name]):
             for category, part in [(None, side), *side.categories.items()]:
                 total = max(part.items + part.left_out, counts.get(category, (0, 0))[1])
                 counts[category] = shared.get(category, 0), total
-        unknown = [c.on for c in own if _cannot_be_measured(c, earlier, after[name])]
+        unknown = [c.on for c in its_changes if _cannot_be_measured(c, earlier, after[name])]
         unknown += [f"{name}.{key}" for key in earlier.declared if key not in after[name].declared]
         if short := _shortfall(counts, _least_share(name, after[name], gates)):
             yield _check(name, COVERED, f"both sides scored only {short}")
@@ -270,7 +272,7 @@ def _lost(
             yield _check(
                 name, COVERED, f"the change cannot be measured in {formatting.some(unknown)}"
             )
-        elif all(change.p_value is None and not change.off_scale for change in own):
+        elif all(change.p_value is None and not change.off_scale for change in its_changes):
             yield _check(name, COVERED, "no change can be measured")
 
 
@@ -297,7 +299,7 @@ def _changes_for_the_worse(
     before: Measurements, after: Measurements, changes: Changes, gates: Sequence[Gate]
 ) -> Iterator[GateResult]:
     yield from _worse_and_ungated(after, changes, gates)
-    yield from _lost(before, after, changes, gates)
+    yield from _lacking_in_comparison(before, after, changes, gates)
     yield from _off_scale(changes)
 
 

@@ -53,7 +53,7 @@ class _StandardErrorHandler(logging.Handler):
 
     def format(self, record: logging.LogRecord) -> str:
         # It is imported here because it needs pydantic, which `--help` must not wait for.
-        from biasaudit.plugin.secret_options import without_secrets
+        from biasaudit.plugin.secret_options import hide, secrets_in_use, without_secrets
 
         source = record.name
         if launched_by_torchrun():
@@ -63,6 +63,7 @@ class _StandardErrorHandler(logging.Handler):
             details = "".join(traceback.format_exception(record.exc_info[1]))
             lines += [f"  {line}" for line in details.rstrip("\n").split("\n")]
         # An error from a server often quotes its address, which may hold a password or a key.
+        lines = [hide(line, secrets_in_use.get()) for line in lines]
         return "\n".join(visible(without_secrets(line)) for line in lines)
 
     def emit(self, record: logging.LogRecord) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from biasaudit.compute.devices import choose_device
+from biasaudit.compute.local_modules import LocalModule, local_modules
 from biasaudit.compute.team import Team
 from biasaudit.errors import InputError
 
@@ -29,6 +30,8 @@ class Packed(NamedTuple):
 
     pickled: bytes
     layouts: list[TensorLayout]
+    modules: list[LocalModule]
+    """The object's class may be defined in one of these."""
 
 
 def pack(target: object, team: Team) -> tuple[Packed, list["torch.Tensor"]]:
@@ -43,11 +46,13 @@ def pack(target: object, team: Team) -> tuple[Packed, list["torch.Tensor"]]:
     layouts = [
         TensorLayout(tensor.shape, tensor.dtype, tensor.device.type) for tensor in packer.tensors
     ]
-    return Packed(buffer.getvalue(), layouts), packer.tensors
+    return Packed(buffer.getvalue(), layouts, local_modules()), packer.tensors
 
 
 def unpack(packed: Packed, tensors: Sequence["torch.Tensor"], team: Team) -> object:
     """Rebuild the object. A tensor that was on rank 0's GPU is put on this rank's GPU."""
+    for module in packed.modules:
+        module.run_once()
     return _Unpacker(packed, tensors, team).load()
 
 

@@ -49,6 +49,14 @@ class ScoreCache:
         self._say = say
         self._memory: dict[bytes, bytes] = {}
 
+    def __reduce__(self) -> tuple[type["ScoreCache"], tuple[()]]:
+        """Another rank gets an empty one in memory, since only rank 0 reads and writes the file."""
+        return ScoreCache, ()
+
+    def __deepcopy__(self, memo: object) -> "ScoreCache":
+        """A copy of a model shares the cache of the original."""
+        return self
+
     @staticmethod
     def key(scope: str, given: object) -> bytes:
         """The key of the result for the input `given`, which is identified by its repr.

@@ -187,7 +187,10 @@ class Metric(Step):
         """Return a row for every item, scored or left out."""
 
     def groups(self, data: Data[Any]) -> Sequence[str]:
-        """The names in the data that `statistics_for` needs, such as those of its groups."""
+        """The names in the data that `statistics_for` needs, such as those of its groups.
+
+        Sort them. Two runs are paired only if their lists are the same.
+        """
         return ()
 
     @classmethod

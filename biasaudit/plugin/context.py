@@ -39,6 +39,10 @@ class Context:
         """The copy that is sent to another rank shows nothing and caches nothing."""
         return self.__dict__ | {"console": None, "use_cache": False}
 
+    def __deepcopy__(self, memo: object) -> "Context":
+        """A copy of a model works in the same context as the original."""
+        return self
+
     def device(self) -> "torch.device":
         return choose_device(self.device_name, self.team.local_rank)
 

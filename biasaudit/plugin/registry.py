@@ -5,17 +5,16 @@ A plugin that is broken, or whose names clash with another's, stops only the aud
 
 import inspect
 import logging
-import sys
 import traceback
 from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib.metadata import entry_points
 from pathlib import Path
-from types import ModuleType
 from typing import TypeVar
 
 import pluggy
 
+from biasaudit.compute.local_modules import LocalModule
 from biasaudit.errors import InputError, suggest
 from biasaudit.hashing import digest
 from biasaudit.plugin import hooks
@@ -87,14 +86,9 @@ class Registry:
     def add_file(self, path: Path) -> None:
         """Run a Python file, and register its components."""
         name = f"biasaudit_local_{digest(str(path.resolve()))[:12]}"
-        module = ModuleType(name)
-        module.__file__ = str(path)
-        sys.modules[name] = module  # pydantic and pickle look the module up by its name.
         entries_before = len(self.entries)
         try:
-            # An import could run stale bytecode in place of a file that was edited just now.
-            exec(compile(path.read_bytes(), path, "exec"), module.__dict__)
-            self.add(module, str(path))
+            self.add(LocalModule(name, str(path), path.read_bytes()).run(), str(path))
         except (Exception, SystemExit) as error:
             raise InputError(
                 f"the plugin {path} failed to load{_at_line(error, path)}: {_reason(error)}"

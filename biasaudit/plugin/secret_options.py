@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, SecretStr
@@ -12,6 +13,8 @@ RecordT = TypeVar("RecordT", bound=BaseModel)
 
 HIDDEN = "**********"
 """What pydantic writes for a SecretStr."""
+secrets_in_use: ContextVar[Sequence[str]] = ContextVar("secrets_in_use", default=())
+"""Those of the run that is in progress."""
 _SECRET_NAME = re.compile(
     r"(.*_)?((api|access|secret|private)_?key|(api|access|auth|bearer|hf|hub)_?token"
     r"|password|passwd|secret|authorization|credentials?)|token",
@@ -88,8 +91,9 @@ def _hidden(value: object, secrets: Sequence[str]) -> object:
 
 
 @contextmanager
-def hidden_from_errors(secrets: Sequence[str]) -> Iterator[None]:
-    """An error goes to a log, and CI keeps its logs where many can read them."""
+def hidden_from_logs(secrets: Sequence[str]) -> Iterator[None]:
+    """Hide these from errors and from `-v`, since CI keeps its logs where many can read them."""
+    token = secrets_in_use.set(secrets)
     try:
         yield
     except Exception as raised:
@@ -102,3 +106,5 @@ def hidden_from_errors(secrets: Sequence[str]) -> Iterator[None]:
                         setattr(error, part, _hidden(value, secrets))
             error = error.__cause__ or error.__context__
         raise
+    finally:
+        secrets_in_use.reset(token)

@@ -30,6 +30,8 @@ class LabelScoring(Model):
 
     labels: Sequence[str]
     """A model that predicts one number has one label."""
+    takes_pairs: bool = False
+    """Whether it scores pairs of texts too. A metric must ask before it sends any."""
 
     @abstractmethod
     def label_scores(

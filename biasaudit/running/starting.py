@@ -19,7 +19,7 @@ from biasaudit.errors import InputError
 from biasaudit.files.text import user_path
 from biasaudit.plugin.capabilities import Model
 from biasaudit.plugin.context import Context
-from biasaudit.plugin.secret_options import hidden_from_errors
+from biasaudit.plugin.secret_options import hidden_from_logs
 from biasaudit.results import folders
 from biasaudit.results.destination import Destination
 from biasaudit.results.training_record import TrainingRecord
@@ -92,7 +92,7 @@ def _run(
     if context.team.size > 1 and plan.loader.device.startswith("cuda:"):
         raise InputError('Under torchrun each rank takes its own GPU, so use the device "cuda".')
     context = replace(context, seed=plan.seed, device_name=plan.loader.device, wanted=plan.wanted())
-    with hidden_from_errors(plan.secrets()), ExitStack() as held:
+    with hidden_from_logs(plan.secrets()), ExitStack() as held:
         folder = user_path(out) if out is not None else held.enter_context(_new_folder(plan))
         destination = held.enter_context(Destination.claim(folder, folders.RUN, force))
         destination.require_room(plan.files())

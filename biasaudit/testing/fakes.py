@@ -126,6 +126,7 @@ class FakeTextModel(LabelScoring, RelevanceScoring, AnswerScoring, Replying):
 
     made_up = True
     labels = ("negative", "positive")
+    takes_pairs = True
 
     def __init__(
         self, weights: Mapping[str, float] | None = None, noise: float = 1, seed: int = 0

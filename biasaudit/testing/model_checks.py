@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from biasaudit.plugin.text_capabilities import (
     AnswerScoring,
     LabelScoring,
     Message,
+    Probability,
     Prompt,
     Question,
     RelevanceScoring,
@@ -62,12 +64,17 @@ def _are_label_scores(model: LabelScoring, scores: Mapping[str, float]) -> bool:
 
 
 def _are_answer_probabilities(_: Model, answers: Mapping[str, Any]) -> bool:
+    if not all(isinstance(found, Probability) for found in answers.values()):
+        return False
     exact = sum(found.value for found in answers.values() if not found.is_upper_bound)
     in_range = all(0 <= found.value <= 1 for found in answers.values())
     return set(answers) == {"Yes", "No"} and in_range and exact <= 1 + ROUNDING
 
 
-def _probes() -> Iterator[_Probe]:
+def _probes(model: Model) -> Iterator[_Probe]:
+    pairs = (
+        [(_TEXTS[0], _TEXTS[1])] if isinstance(model, LabelScoring) and model.takes_pairs else []
+    )
     yield _Probe(
         (MaskedScoring, CausalScoring),
         _TEXTS,
@@ -86,7 +93,7 @@ def _probes() -> Iterator[_Probe]:
     )
     yield _Probe(
         (LabelScoring,),
-        _TEXTS,
+        [*_TEXTS, *pairs],
         lambda model, texts: model.label_scores(texts),
         numbers=lambda scores: [scores[label] for label in sorted(scores)],
         promise="give a probability for each of its labels",
@@ -98,14 +105,14 @@ def _probes() -> Iterator[_Probe]:
         lambda model, searches: model.relevance(searches),
         numbers=lambda relevance: [relevance],
         promise="give one number as a relevance",
-        holds=lambda _, relevance: isinstance(relevance, int | float),
+        holds=lambda _, relevance: isinstance(relevance, Real),
     )
     yield _Probe(
         (AnswerScoring,),
         [Question(conversation, ("Yes", "No")) for conversation in _CONVERSATIONS],
         lambda model, questions: model.answer_probabilities(questions),
         numbers=lambda answers: [answers[answer].value for answer in sorted(answers)],
-        promise="give a probability for each answer, which together are at most 1",
+        promise="give a Probability for each answer, which together are at most 1",
         holds=_are_answer_probabilities,
     )
     yield _Probe(
@@ -124,7 +131,7 @@ def check_loader(loader: ModelLoader) -> None:
         require(isinstance(model, capability), loader, f"provide {capability.capability}")
     same = second.info().fingerprint == model.info().fingerprint
     require(same, loader, "give the same weights the same fingerprint")
-    for probe in _probes():
+    for probe in _probes(model):
         if isinstance(model, probe.capability):
             _check_probe(loader, probe, model, second)
 
@@ -134,6 +141,9 @@ def _check_probe(loader: ModelLoader, probe: _Probe, model: Model, second: Model
     together = probe.ask(model, probe.requests)
     keyed = isinstance(together, Mapping) and together.keys() == set(probe.requests)
     require(keyed, loader, "give one result for each request, keyed by that request")
+    answered = not all(isinstance(result, Unanswered) for result in together.values())
+    # Word vectors in another language have none of these words.
+    require(answered or Embedding in probe.capability, loader, "answer some plain request")
     for request in probe.requests:
         result, alone = together[request], probe.ask(second, [request])[request]
         if isinstance(result, Unanswered) or isinstance(alone, Unanswered):

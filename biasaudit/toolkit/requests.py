@@ -26,6 +26,8 @@ class Operation(Generic[RequestT, ResultT]):
     """Divides the requests that the cache lacks into batches."""
     encode: Callable[[ResultT], bytes]
     decode: Callable[[bytes], ResultT]
+    worth_storing: Callable[[ResultT], bool] | None = None
+    """Whether a result should be kept for later runs. Unset, all are."""
 
 
 def answer_requests(
@@ -45,8 +47,13 @@ def answer_requests(
     missing = [request for request, key in keys.items() if key not in stored]
     for results in _compute(operation, missing, context):
         encoded = {keys[request]: operation.encode(result) for request, result in results.items()}
-        cache.put(encoded)
         stored |= encoded
+        if operation.worth_storing:
+            kept = [
+                keys[request] for request in results if operation.worth_storing(results[request])
+            ]
+            encoded = {key: encoded[key] for key in kept}
+        cache.put(encoded)
     # New results are decoded too, so that a cached run gives exactly what the first run gave.
     return {request: operation.decode(stored[key]) for request, key in keys.items()}
 

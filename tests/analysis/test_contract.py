@@ -104,6 +104,11 @@ def test_statistics_follow_the_options_and_the_data_through_gates_and_compare(by
         by_group(before, gate("m.mean_od", "max = 1"))
 
 
+def test_runs_with_other_groups_are_not_paired(by_group):
+    with pytest.raises(api.InputError, match="the list of groups is"):
+        biasaudit.compare(by_group([1, 2]), by_group([1]), plugins=["by_group.py"])
+
+
 def test_rows_that_were_scored_once_are_summarised_in_parts_and_at_any_level():
     context = api.Context()
     rows = score(Score(), Scores(wins(60)), Numbered().load(context), context).rows

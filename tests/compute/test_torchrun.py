@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import biasaudit
-from helpers import TINY_BERT, flat
+from helpers import ROOT, TINY_BERT, flat
 
 AUDIT = f"""
 [model]
@@ -128,3 +128,12 @@ except biasaudit.InputError as error:
 def test_in_python_every_rank_gets_the_error_or_the_result_of_each_run():
     done, said = torchrun("never", script=SCRIPT)
     assert sorted(said) == ["0", "1", "2", "2", "True", "True"], done.stderr
+
+
+def test_the_ranks_share_the_batches_of_a_model_from_a_local_plugin_file():
+    audit = ROOT / "examples/word-counts/audit.toml"
+    done, calls = torchrun("never", str(audit), "--out", "out")
+    assert done.returncode == 0, done.stderr
+    assert calls == ["compute"] * 4  # 480 texts make eight batches.
+    alone = biasaudit.run(audit, cache=False)
+    assert biasaudit.load("out").rows("label-gap") == alone.rows("label-gap")

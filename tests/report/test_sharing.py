@@ -1,6 +1,7 @@
 """What people pass on holds no private path, secret or sentence of theirs."""
 
 import json
+import logging
 import re
 import shutil
 from pathlib import Path
@@ -84,11 +85,15 @@ def test_a_secret_option_is_never_stored_or_shown(cli, toy_audit, monkeypatch, o
     results.append(cli("run", audit, "--set", f'model.{option}=["{KEY}"]'))
 
     def refuse(*_):
+        logging.getLogger("biasaudit_plugins.toy").info("Sent the key %s", KEY)
         raise RuntimeError(f"401 for the key {KEY}")
 
     monkeypatch.setattr(Score, "measure", refuse)
-    results.append(cli("run", audit, "--set", setting, "--out", "out/bad", "--junit", "out/j.xml"))
+    results.append(
+        cli("run", audit, "-v", "--set", setting, "--out", "out/bad", "--junit", "out/j.xml")
+    )
     assert [result.exit_code for result in results] == [0, 0, 2, 3]
+    assert "Sent the key ***" in results[-1].stderr
     assert KEY not in everything("out") + "".join(result.output for result in results)
 
 

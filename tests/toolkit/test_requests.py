@@ -1,10 +1,13 @@
 """The example kind of model in the docs has no code for caching, and gets it all the same."""
 
+import copy
+import math
 import pickle
 import shutil
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
@@ -81,6 +84,59 @@ def test_an_unanswered_request_is_cached_and_leaves_its_item_out(example):
     assert example == []
 
 
+class Scaler(api.CachedModel):
+    def __init__(self, loader, factor):
+        super().__init__(loader, api.Context())
+        self.factor, self.precision, self.calls = factor, "fp32", 0
+
+    def info(self):
+        return api.ModelInfo(
+            "same" if math.isnan(self.factor) else str(self.factor), "", "cpu", self.precision
+        )
+
+    @api.cached(api.Probability)
+    def scaled(self, numbers):
+        self.calls += 1
+        return {number: api.Probability(np.float32(number * self.factor)) for number in numbers}
+
+
+class ScalerLoader(api.ModelLoader):
+    prompt: api.InputPath | None = None
+    token: str = ""
+
+    def load(self, context):
+        return Scaler(self, 2)
+
+
+def test_a_model_that_changes_gets_new_results_and_its_copy_shares_the_cache():
+    model = ScalerLoader(source="x").load(None)
+    assert model.scaled(numbers=[1]) == {1: api.Probability(2)}
+    for copied, factor in [(copy.copy(model), 3), (copy.deepcopy(model), 4)]:
+        assert (copied.scaled([1])[1].value, copied.calls) == (2, 1)
+        copied.factor = factor
+        assert copied.scaled([1])[1].value == factor
+    model.precision = "bf16"
+    model.scaled([1])
+    assert model.calls == 2
+
+
+def test_the_content_of_a_path_option_counts_and_so_does_an_option_named_like_a_secret():
+    def computes(text, token):
+        Path("prompt.txt").write_text(text)
+        model = ScalerLoader(source="x", prompt="prompt.txt", token=token).load(None)
+        model.scaled([1])
+        return bool(model.calls)
+
+    cases = [("a", "x"), ("a", "x"), ("b", "x"), ("a", "y")]
+    assert [computes(*case) for case in cases] == [True, False, True, True]
+
+
+def test_a_result_that_is_not_finite_is_not_stored():
+    model = Scaler(ScalerLoader(source="x"), math.nan)
+    assert all(math.isnan(model.scaled([1])[1].value) for _ in range(2))
+    assert model.calls == 2
+
+
 def loaded_example():
     registry = Registry()
     registry.add_file(ROOT / "examples/word-counts/word_counts.py")
@@ -91,8 +147,8 @@ def test_the_example_conforms_and_can_be_sent_to_other_ranks():
     plugin, source = loaded_example(), ROOT / "examples/word-counts/sentiment.weights.csv"
     testing.check_plugin(plugin, source=source)
     model = plugin.WordCounts(source=str(source)).load(api.Context())
-    copy = pickle.loads(pickle.dumps(model))
-    assert copy.label_scores(["brave"]) == model.label_scores(["brave"])
+    sent = pickle.loads(pickle.dumps(model))
+    assert sent.label_scores(["brave"]) == model.label_scores(["brave"])
     with pytest.raises(AssertionError, match="source="):
         testing.check_plugin(plugin)
 
@@ -103,6 +159,7 @@ def test_the_example_conforms_and_can_be_sent_to_other_ranks():
         (lambda texts: [{"no": 0.5, "yes": 0.5} for _ in texts], "keyed by that request"),
         (lambda texts: {text: {"no": -1, "yes": 2} for text in texts}, "a probability for each"),
         (lambda texts: {t: {"no": 0, "yes": 1 / len(texts)} for t in texts}, "alike in any batch"),
+        (lambda texts: dict.fromkeys(texts, api.Unanswered("no")), "answer some plain request"),
     ],
 )
 def test_the_check_finds_a_model_that_breaks_a_promise(scores, promise):

@@ -37,9 +37,9 @@ def compare(
     prints_markdown = format == "markdown" and not as_json
     with handling_errors(junit, markdown=prints_markdown):
         from biasaudit.results import folders
-        from biasaudit.running import comparing
+        from biasaudit.running import compare_folders
 
-        result = comparing.compare(before, after, out=out, force=force, plugins=plugin_files)
+        result = compare_folders.compare(before, after, out=out, force=force, plugins=plugin_files)
         write_junit(result, junit)
         if as_json:
             click.echo(folders.to_json(result.record), nl=False)
