@@ -170,3 +170,14 @@ def test_a_cased_model_sees_letter_case():
     network = tiny_network(transformers.AutoModelForMaskedLM, "bert", tokenizer, **sizes)
     name, flower = adopted(network, tokenizer).embed(["Rose", "rose"])
     assert not np.allclose(name.vector, flower.vector, atol=1e-2)
+
+
+def test_a_checkpoint_without_a_pooler_is_the_same_model_each_time(tiny_bert):
+    tiny_bert.save(Path("no-pooler"))
+    loader = SentenceEncoder(source="./no-pooler")
+    fingerprints = set()
+    for text in ("one", "two"):  # The second text is not cached, so the weights are read again.
+        model = loader.load(Context(device_name="cpu"))
+        assert model.embed([text])[0].vector.shape == (128,)
+        fingerprints.add(model.info().fingerprint)
+    assert len(fingerprints) == 1

@@ -48,4 +48,7 @@ class Checkpoint:
                 f"'{source}' lacks weights that {kind.name} needs, so they would be random and "
                 f"its scores meaningless: {some(missing, 8)}. It was saved as {saved_as}."
             )
+        # A pooler with random weights would give the same checkpoint a new fingerprint each time.
+        for name in report["missing_keys"]:
+            network.get_parameter(name).data.zero_()
         return network
