@@ -6,11 +6,11 @@ import sys
 from timing import timed
 
 
-def minicons(model, causal, texts, positions, sizes):
+def minicons(model, causal, texts, positions, sizes, device="cpu"):
     from minicons import scorer
 
     kind = scorer.IncrementalLMScorer if causal else scorer.MaskedLMScorer
-    own, options = kind(model, "cpu"), {"bos_token": True} if causal else {}
+    own, options = kind(model, device), {"bos_token": True} if causal else {}
     own.token_score(texts[:1], **options)
     # Sorted by length, which spares minicons most of its padding.
     order = sorted(range(len(texts)), key=lambda n: len(own.tokenizer.encode(texts[n])))
