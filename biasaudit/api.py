@@ -5,6 +5,7 @@ import pluggy
 from biasaudit.compute.devices import (
     TrainingPrecision,
     describe_device,
+    is_out_of_memory,
 )
 from biasaudit.errors import InputError, Undefined, suggest
 from biasaudit.files.downloads import RemoteFile, pinned
@@ -39,6 +40,7 @@ from biasaudit.plugin.components import (
     ModelLoader,
     Options,
     Secret,
+    Source,
     Term,
     Terms,
 )
@@ -75,7 +77,7 @@ from biasaudit.stats.statistics import (
 )
 from biasaudit.toolkit.alignment import align
 from biasaudit.toolkit.cached_model import CachedModel, cached
-from biasaudit.toolkit.hub import Repository, quiet_transformers, vector_source
+from biasaudit.toolkit.hub import Repository, quiet_transformers, vector_source, why_no_checkpoint
 from biasaudit.toolkit.memory import BatchLimit
 from biasaudit.toolkit.requests import Operation, answer_requests
 from biasaudit.toolkit.tokens import (
@@ -157,6 +159,7 @@ __all__ = [
     "Secret",
     "Shift",
     "ShuffledBatches",
+    "Source",
     "Span",
     "Statistic",
     "TableRow",
@@ -188,6 +191,7 @@ __all__ = [
     "digest",
     "file_hash",
     "hookimpl",
+    "is_out_of_memory",
     "log_probs_at",
     "look_up",
     "most_leaning",
@@ -214,5 +218,6 @@ __all__ = [
     "train",
     "unit",
     "vector_source",
+    "why_no_checkpoint",
     "writing",
 ]

@@ -28,6 +28,7 @@ from biasaudit.results.records import (
     Changes,
     ComparisonRecord,
     GateResult,
+    ModelRecord,
     Outcome,
     RunRecord,
     VerdictRecord,
@@ -76,6 +77,19 @@ def unfinished(status: Exit | None, gates: Sequence[GateResult] = (), error: str
 
 
 def of_run(record: RunRecord) -> Verdict:
+    return _with_caveats(_of_run(record), [stage.model for stage in record.stages])
+
+
+def of_comparison(record: ComparisonRecord) -> Verdict:
+    return _with_caveats(_of_comparison(record), [record.before.model, record.after.model])
+
+
+def _with_caveats(verdict: Verdict, models: Sequence[ModelRecord]) -> Verdict:
+    caveats = dict.fromkeys(caveat for model in models for caveat in model.caveats or [])
+    return replace(verdict, tested=" ".join([verdict.tested, *caveats]).strip())
+
+
+def _of_run(record: RunRecord) -> Verdict:
     gates = [Gate.model_validate(table) for table in record.audit["gate"]]
     if record.status != "complete":
         results = [gate.result("not judged", "the run did not finish") for gate in gates]
@@ -98,7 +112,7 @@ def of_run(record: RunRecord) -> Verdict:
     return Verdict(Exit.PASSED, "Measured", " ".join(filter(None, remarks)), tested=tested)
 
 
-def of_comparison(record: ComparisonRecord) -> Verdict:
+def _of_comparison(record: ComparisonRecord) -> Verdict:
     before, after = record.before.measurements, record.after.measurements
     gates = [Gate.model_validate(table) for table in record.rules or []]
     trial = bool(record.before.limit or record.after.limit)

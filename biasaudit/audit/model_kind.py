@@ -14,13 +14,17 @@ Kinds = Sequence[type[ModelLoader]]
 
 def kind_of(source: str, table: TomlTable, live: object, kinds: Kinds) -> type[ModelLoader]:
     """`live` is a model in memory that stands in for the source, or None."""
+    subject = source if live is None else live
     if isinstance(live, Model):
         fitting = _nearest_kinds(live, kinds)[:1]
     else:
-        subject = source if live is None else live
         fitting = [kind for kind in kinds if _recognises(kind, subject, table)]
     if len(fitting) == 1:
         return fitting[0]
+    if not fitting:
+        for kind in kinds:
+            if reason := kind.why_not(subject, table):
+                raise InputError(reason)
     at_hand = live is not None or Path(source).exists()
     check = "" if at_hand else "Check its name and the network. "
     names = (kind.name for kind in fitting or kinds)

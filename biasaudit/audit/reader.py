@@ -39,7 +39,10 @@ class _Outline(Options):
 
 
 class _Source(Options):
+    """The keys of [model] from which its kind is told. Each may be a path beside the audit."""
+
     source: Source
+    adapter: Source | None = None
 
 
 def read_audit(
@@ -104,11 +107,15 @@ class _Reader:
             self.kind = self.registry.find(ModelLoader, _name(table, "use"))
         else:
             given = {key: value for key, value in table.items() if key == "source"}
-            source = build(_Source, given, self.base).source
-            guessed = kind_of(source, table, live, self.registry.all_of(ModelLoader))
+            if isinstance(table.get("adapter"), str):
+                given["adapter"] = table["adapter"]
+            named = build(_Source, given, self.base)
+            options = table | named.model_dump(exclude_none=True)
+            guessed = kind_of(named.source, options, live, self.registry.all_of(ModelLoader))
             self.kind = self.registry.find(ModelLoader, guessed.name)  # Its name may clash.
             self.hint_on_kind = (
-                " That kind was told from how it was saved: if it is wrong, set `use`."
+                " That kind was told from how it was saved. Give a model of a kind that serves "
+                "this step, or measure something else."
             )
         return build(self.kind, table, self.base, also=["use"])
 

@@ -6,8 +6,21 @@ import click
 
 PATH = click.Path(path_type=Path)
 
+
+def _only_one(_context: click.Context, _option: object, sources: tuple[str, ...]) -> str | None:
+    if len(sources) > 1:
+        raise click.BadParameter(
+            "it takes one model. Run the audit once for each, then use `biasaudit compare`."
+        )
+    return sources[0] if sources else None
+
+
 model = click.option(
-    "--model", metavar="SOURCE", help="A hub name or a path, to use in place of the audit's model."
+    "--model",
+    metavar="SOURCE",
+    multiple=True,  # Otherwise click would silently keep the last of several.
+    callback=_only_one,
+    help="A hub name or a path, to use in place of the audit's model.",
 )
 settings = click.option(
     "--set",

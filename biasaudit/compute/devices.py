@@ -1,5 +1,6 @@
 """Choosing a device, and measuring the memory used on it."""
 
+import re
 import sys
 from typing import TYPE_CHECKING, Literal
 
@@ -11,6 +12,8 @@ if TYPE_CHECKING:
 
 TrainingPrecision = Literal["auto", "fp32", "bf16"]
 DEVICE_PATTERN = r"^(auto|cpu|mps|cuda(:\d+)?)$"
+_NO_MEMORY = re.compile(r"DefaultCPUAllocator|out of memory|Invalid buffer size|std::bad_alloc")
+"""On the CPU and on MPS, torch raises a plain RuntimeError, which only its words tell apart."""
 
 
 def choose_device(wanted: str, gpu_index: int = 0) -> "torch.device":
@@ -61,7 +64,9 @@ def describe_device(device: "torch.device") -> str:
 
 def is_out_of_memory(error: BaseException) -> bool:
     torch = sys.modules.get("torch")  # If torch was never imported, it did not raise the error.
-    return torch is not None and isinstance(error, torch.OutOfMemoryError)
+    if torch is None or not isinstance(error, RuntimeError):
+        return False
+    return isinstance(error, torch.OutOfMemoryError) or bool(_NO_MEMORY.search(str(error)))
 
 
 def out_of_memory(error: BaseException) -> InputError | None:

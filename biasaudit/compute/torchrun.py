@@ -54,6 +54,9 @@ class Ranks(Team):
         self._others_are_waiting = True
         """Whether the other ranks are waiting for a message, and not in the middle of a call."""
 
+        # Until this is set, whatever torch or NCCL allocates without naming a GPU is on the first.
+        if torch.cuda.is_available() and self.local_rank < torch.cuda.device_count():
+            torch.cuda.set_device(self.local_rank)
         has_nccl = torch.cuda.is_available() and dist.is_nccl_available()
         backend = "cpu:gloo,cuda:nccl" if has_nccl else "gloo"
         # Rank 0 only ever waits for one batch. The others also wait while it works alone.

@@ -28,6 +28,8 @@ class ModelInfo:
     """What a reader must know about the model, shown near the top of the report."""
     scale: Mapping[str, str] = field(default_factory=dict)
     """What the model settles for itself and its scores depend on, such as its start token."""
+    caveats: tuple[str, ...] = ()
+    """Ways in which what was measured may not be the model that was meant. The verdict has them."""
 
 
 class Model(ABC):

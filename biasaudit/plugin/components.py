@@ -119,6 +119,11 @@ class ModelLoader(Component):
         """
         return False
 
+    @classmethod
+    def why_not(cls, source: object, options: Mapping[str, object]) -> str | None:
+        """For a source that no loader recognises: why naming one with `use` would not help."""
+        return None
+
     @abstractmethod
     def load(self, context: Context) -> Model: ...
 

@@ -23,6 +23,7 @@ class ModelRecord(Record):
     details: dict[str, str]
     notes: list[str]
     scale: dict[str, str] | None = added()
+    caveats: list[str] | None = added()
 
 
 class Debiasing(Record):

@@ -1,5 +1,7 @@
 """Hugging Face checkpoints, by folder or hub name. Plugins for several kinds of model read them."""
 
+import json
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -7,14 +9,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from biasaudit.compute.devices import is_out_of_memory
 from biasaudit.errors import InputError
 from biasaudit.files import cache
-from biasaudit.files.parsing import parse_json
 from biasaudit.files.text import read_text
 from biasaudit.files.writing import write_text
 from biasaudit.hashing import digest
 
-_CONFIG = "config.json"
+_CONFIGS = ("config.json", "adapter_config.json")
+"""A checkpoint has the first of these files. An adapter alone has the second."""
+_NO_CONVERSION = "DISABLE_SAFETENSORS_CONVERSION"
 _GENSIM_NAME = re.compile(r"(word2vec|glove|fasttext|conceptnet)(-\w+)+")
 _VECTOR_FILE = re.compile(r".*\.(bin|vec|txt|gz|bz2|xz|zip|kv|model)", re.IGNORECASE)
 
@@ -45,6 +49,35 @@ def quiet_transformers() -> Iterator[None]:
             logging.enable_progress_bar()
 
 
+@contextmanager
+def _without_conversion() -> Iterator[None]:
+    """For .bin weights, transformers would ask a service to convert them, and fetch both forms."""
+    already_set = _NO_CONVERSION in os.environ
+    os.environ.setdefault(_NO_CONVERSION, "1")
+    try:
+        yield
+    finally:
+        if not already_set:
+            os.environ.pop(_NO_CONVERSION, None)
+
+
+def why_no_checkpoint(source: str) -> str | None:
+    """What to do instead, if the name alone shows that a source is no Hugging Face checkpoint."""
+    if page := re.match(r"https?://(?:huggingface\.co|hf\.co)/([\w.-]+(?:/[\w.-]+)?)", source):
+        return f"'{source}' is a web page. Give the model's name on the hub: {page[1]}."
+    if "://" in source:
+        return (
+            "the source is a URL, and a model behind a server cannot be audited. Give the folder "
+            "or the hub name of the weights that it serves."
+        )
+    if source.lower().endswith(".gguf"):
+        return (
+            f"'{source}' is a GGUF file, which cannot be audited. Give the folder or the hub name "
+            "of the model that it was made from."
+        )
+    return None
+
+
 @dataclass(frozen=True)
 class Repository:
     """The files of one checkpoint, in a local folder or on the hub."""
@@ -56,41 +89,79 @@ class Repository:
     """The commit on the hub. It is None for a local folder."""
     offline: bool = False
     """True if the hub did not answer, so that only downloaded files can be used."""
+    caveat: str | None = None
+    """For `ModelInfo.caveats`, if the hub may have a newer commit than the one that is used."""
 
     @classmethod
     def at(cls, source: str, revision: str | None = None) -> "Repository":
         """A hub name is pinned to its latest commit, or when offline to the downloaded one."""
+        if not Path(source).is_dir() and (reason := why_no_checkpoint(source)):
+            raise InputError(reason)
         if Path(source).exists():
             return cls(source, Path(source))
-        import huggingface_hub as hub
-
         try:
-            cached = hub.try_to_load_from_cache(source, _CONFIG, revision=revision)
-            if isinstance(cached, str):
-                folder = Path(cached).parent
-                # Find out once whether the hub answers. If it does not, transformers would keep
-                # trying for minutes to download each file that is absent.
-                try:
-                    latest = hub.get_hf_file_metadata(
-                        hub.hf_hub_url(source, _CONFIG, revision=revision)
-                    )
-                except Exception:
-                    return cls(source, folder, folder.name, offline=True)
-                if latest.commit_hash == folder.name:
-                    return cls(source, folder, folder.name)
-            folder = Path(hub.hf_hub_download(source, _CONFIG, revision=revision)).parent
+            return cls._downloaded(source, revision) or cls._download_config(source, revision)
         except Exception as error:  # The type depends on the hub's HTTP library.
             raise _unloadable(source, "configuration", error) from error
+
+    @classmethod
+    def _downloaded(cls, source: str, revision: str | None) -> "Repository | None":
+        """The commit that is on this machine, unless the hub is known to have a newer one."""
+        import huggingface_hub as hub
+
+        found = (hub.try_to_load_from_cache(source, name, revision=revision) for name in _CONFIGS)
+        config = next((Path(path) for path in found if isinstance(path, str)), None)
+        if config is None:
+            return None
+        folder, commit = config.parent, config.parent.name
+        # Find out once whether the hub answers. If it does not, transformers would keep trying
+        # for minutes to download each file that is absent.
+        try:
+            url = hub.hf_hub_url(source, config.name, revision=revision)
+            latest = hub.get_hf_file_metadata(url)
+        except Exception as error:
+            caveat = None
+            if revision != commit and not hub.is_offline_mode():
+                status = _status(error)
+                answer = f"answered {status}" if status else "did not answer"
+                caveat = (
+                    f"The hub {answer}, so the downloaded commit {commit[:7]} of {source} was "
+                    "audited, and there may be a newer one."
+                )
+            return cls(source, folder, commit, offline=True, caveat=caveat)
+        return cls(source, folder, commit) if latest.commit_hash == commit else None
+
+    @classmethod
+    def _download_config(cls, source: str, revision: str | None) -> "Repository":
+        from huggingface_hub import hf_hub_download
+
+        checkpoint_config, adapter_config = _CONFIGS
+        try:
+            path = hf_hub_download(source, checkpoint_config, revision=revision)
+        except Exception as error:
+            if not _is_not_found(error):
+                raise
+            path = hf_hub_download(source, adapter_config, revision=revision)
+        folder = Path(path).parent
         return cls(source, folder, folder.name)
+
+    def file(self, name: str) -> Path | None:
+        """A file, downloaded if need be. None if the checkpoint is known to have no such file."""
+        if self.commit:
+            self._fetch(name, self.commit)
+        path = self.folder / name
+        return path if path.is_file() else None
+
+    def has(self, name: str) -> bool:
+        """Whether there is such a file. Offline, one that was never downloaded counts as absent."""
+        return (self.folder / name).is_file() if self.offline else self.file(name) is not None
 
     def json(self, name: str) -> Any:
         """A JSON file's content, or None if the checkpoint is known to have no such file."""
-        path = self.folder / name
-        if self.commit:
-            self._fetch(name, self.commit)
+        path = self.file(name)
         try:
-            return parse_json(read_text(path, encoding=None)) if path.is_file() else None
-        except ValueError as error:
+            return json.loads(read_text(path, encoding=None)) if path else None
+        except (ValueError, RecursionError) as error:
             raise InputError(f"{path} is not valid JSON: {error}") from error
 
     def _fetch(self, name: str, commit: str) -> None:
@@ -108,8 +179,7 @@ class Repository:
         try:
             hf_hub_download(self.source, name, revision=commit, local_files_only=self.offline)
         except Exception as error:
-            # Behind a mirror, the 404 is only the cause of the hub's own error.
-            if not _is_not_found(error) and not _is_not_found(error.__cause__):
+            if not _is_not_found(error):
                 raise _unloadable(self.source, name, error) from error
             with suppress(OSError, InputError):
                 write_text(cache.part(cache.DOWNLOADS) / note, "")
@@ -118,17 +188,27 @@ class Repository:
         self, auto: Any, part: str, *, trust_remote_code: bool = False, **options: object
     ) -> Any:
         """Call `auto.from_pretrained`. In an error, `part` names what was being loaded."""
+        with self.reading(part):
+            return auto.from_pretrained(
+                self.source,
+                revision=self.commit,
+                local_files_only=self.offline,
+                trust_remote_code=trust_remote_code,
+                **options,
+            )
+
+    @contextmanager
+    def reading(self, part: str) -> Iterator[None]:
+        """Within this, a library that reads the files is quiet, and its errors name `part`."""
         try:
-            with quiet_transformers():
-                return auto.from_pretrained(
-                    self.source,
-                    revision=self.commit,
-                    local_files_only=self.offline,
-                    trust_remote_code=trust_remote_code,
-                    **options,
-                )
+            with quiet_transformers(), _without_conversion():
+                yield
+        except InputError:
+            raise
         # A damaged file raises whatever its parser raises, which may be a bare Exception.
         except Exception as error:
+            if is_out_of_memory(error):
+                raise
             if "trust_remote_code" in str(error):
                 raise InputError(
                     f"'{self.source}' needs to run Python code of its own. If you trust it, set "
@@ -137,9 +217,15 @@ class Repository:
             raise _unloadable(self.source, part, error) from error
 
 
-def _is_not_found(error: BaseException | None) -> bool:
+def _status(error: BaseException | None) -> int | None:
+    """The HTTP status that an error reports, if any."""
     response = getattr(error, "response", None)
-    return response is not None and response.status_code == 404
+    return None if response is None else int(response.status_code)
+
+
+def _is_not_found(error: BaseException) -> bool:
+    # Behind a mirror, the 404 is only the cause of the hub's own error.
+    return 404 in (_status(error), _status(error.__cause__))
 
 
 def _unloadable(source: str, part: str, error: Exception) -> InputError:

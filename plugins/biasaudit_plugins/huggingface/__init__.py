@@ -5,9 +5,10 @@ Imports run down this list:
 - `loading/` decides a model's kind, opens its checkpoint and puts it on a device.
 - `models.py` has the capabilities that metrics and debiasers ask for.
 - `deferred.py` loads the network only when the cache lacks a result.
+- `files.py` finds the files of a checkpoint and of its adapter.
 - `engines/` runs batches through a loaded network.
 - `fast/` has the faster ways through a network, and every private name of the libraries.
-- `precision.py` and `settings.py` say how a network is run.
+- `precision.py`, `widening.py` and `settings.py` say how a network is run.
 """
 
 from biasaudit.api import ModelLoader, hookimpl

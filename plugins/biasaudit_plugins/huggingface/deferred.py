@@ -5,7 +5,6 @@ are stored under a hash of the checkpoint's files.
 """
 
 import json
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, astuple, replace
 from functools import cache
@@ -13,36 +12,30 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from biasaudit.api import Context, InputError, Repository, ScoreCache, Tokens, digest, file_hash
+from biasaudit.api import Context, InputError, ScoreCache, Tokens, digest, file_hash
 from biasaudit_plugins.huggingface.engines.facts import Facts
+from biasaudit_plugins.huggingface.files import ModelFiles
 from biasaudit_plugins.huggingface.settings import Settings
 
 if TYPE_CHECKING:
     from biasaudit_plugins.huggingface.engines.base import Engine
 
-_NEVER_LOADED = re.compile(
-    r"(optimizer|scheduler|rng_state).*\.pth?"  # The state of a training run.
-    r"|(events\.out)?\..*"  # TensorBoard's logs, and hidden files.
-    r"|.*\.(h5|msgpack|onnx|ot|log|out|md)"  # Weights for other frameworks, logs and notes.
-)
-
-FileStates = dict[Path, tuple[int, int, int]]
-"""Each file with its size and two times, which change when it is written."""
+FileStates = dict[str, tuple[Path, int, int, int]]
+"""Each file by name, with its path, its size and two times, which change when it is written."""
 
 
-def _file_states(repository: Repository) -> FileStates:
+def _file_states(files: ModelFiles) -> FileStates:
     states = {}
-    for path in sorted(repository.folder.glob("*")):
-        if path.is_file() and not _NEVER_LOADED.fullmatch(path.name):
-            state = path.stat()
-            states[path] = (state.st_size, state.st_mtime_ns, state.st_ctime_ns)
+    for name, path in files.paths().items():
+        state = path.stat()
+        states[name] = (path, state.st_size, state.st_mtime_ns, state.st_ctime_ns)
     return states
 
 
 @cache
 def libraries() -> str:
     """The versions that go into every cache key, as another version may compute something else."""
-    names = "biasaudit", "torch", "transformers", "tokenizers"
+    names = "biasaudit", "torch", "transformers", "tokenizers", "peft", "sentence-transformers"
     return ", ".join(f"{name} {version(name)}" for name in names)
 
 
@@ -52,24 +45,23 @@ class DeferredEngine:
         start: Callable[[], "Engine"],
         settings: Settings,
         context: Context,
-        repository: Repository | None = None,
+        files: ModelFiles | None = None,
         kind_name: str | None = None,
     ) -> None:
-        """`start` loads the network from `repository`, as the kind of model that is named."""
+        """`start` loads the network from `files`, as the kind of model that is named."""
         self.settings = settings
-        self.commit = repository.commit if repository else None
+        self.files = files
         self.started: Engine | None = None
         """The engine, if the network has been loaded."""
         self.cache = context.score_cache()
         self._start = start
-        self._repository = repository
         self._kind_name = kind_name
         self._file_states: FileStates = {}
         self._files_hash: str | None = None
         """A hash of the checkpoint's files, if the network is known to be made of them alone."""
         self._may_change = False
-        if repository and context.use_cache:
-            self._facts = self._cached_facts(repository)
+        if files and context.use_cache:
+            self._facts = self._cached_facts(files)
         else:
             self._facts = self._load_for_facts()
 
@@ -81,7 +73,7 @@ class DeferredEngine:
     def __getstate__(self) -> dict[str, Any]:
         """Another rank gets the loaded network, and needs neither its files nor the cache."""
         engine = self.engine
-        dropped = {"_start": None, "_files_hash": None, "_repository": None, "cache": ScoreCache()}
+        dropped = {"_start": None, "_files_hash": None, "files": None, "cache": ScoreCache()}
         return self.__dict__ | dropped | {"started": engine}
 
     def _load_for_facts(self) -> Facts:
@@ -90,13 +82,13 @@ class DeferredEngine:
 
     def _hash_files(self, states: FileStates) -> str:
         """A hash of the files, and of all else that decides what is loaded from them."""
-        files = {path.name: file_hash(path) for path in states}
+        files = {name: file_hash(path) for name, (path, *_) in states.items()}
         settings = astuple(replace(self.settings, batch_tokens=None))
         return digest([files, self._kind_name, settings, libraries()])
 
-    def _cached_facts(self, repository: Repository) -> Facts:
+    def _cached_facts(self, files: ModelFiles) -> Facts:
         """The facts from the cache. If it lacks them, they are found by loading, and stored."""
-        self._file_states = _file_states(repository)
+        self._file_states = _file_states(files)
         files_hash = self._hash_files(self._file_states)
         key = ScoreCache.key(files_hash, "facts")
         if stored := self.cache.get([key]).get(key):
@@ -104,9 +96,11 @@ class DeferredEngine:
             return Facts(**json.loads(stored))
 
         facts = self._load_for_facts()
-        states_now = _file_states(repository)
+        states_now = _file_states(files)
         if states_now != self._file_states:
-            if not repository.commit:
+            changed = {path for path, *_ in {*states_now.values()} ^ {*self._file_states.values()}}
+            downloads = [each.folder for each in files.repositories if each.commit]
+            if not all(any(map(path.is_relative_to, downloads)) for path in changed):
                 # The folder changed during loading, so either version may have been read.
                 return facts
             files_hash = self._hash_files(states_now)  # The download has added files.
@@ -120,12 +114,12 @@ class DeferredEngine:
     def engine(self) -> "Engine":
         """The engine. The network is loaded now if it has not been."""
         if self.started is None:
-            assert self._repository  # Without one, the engine was started at once.
+            assert self.files  # Without any, the engine was started at once.
             engine = self._start()
             if engine.facts() != self._facts:
-                source = self._repository.source
+                source = self.files.repositories[0].source
                 raise InputError(f"{source} changed during the audit. Run it again.")
-            if _file_states(self._repository) != self._file_states:
+            if _file_states(self.files) != self._file_states:
                 # The tokenizer that was loaded may not be the one that was hashed.
                 self._files_hash = None
             self.started = engine

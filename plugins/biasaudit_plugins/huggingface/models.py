@@ -1,6 +1,6 @@
 """The capabilities of Hugging Face models. Each one answers from the cache where it can."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, cast
@@ -27,6 +27,7 @@ from biasaudit.api import (
     digest,
 )
 from biasaudit_plugins.huggingface.deferred import DeferredEngine, libraries
+from biasaudit_plugins.huggingface.engines.facts import Sentence
 from biasaudit_plugins.huggingface.settings import OperationName, Precision
 
 if TYPE_CHECKING:
@@ -34,11 +35,11 @@ if TYPE_CHECKING:
 
     from biasaudit_plugins.huggingface.engines.masked import MaskedEngine
 
-RequestT = TypeVar("RequestT", Masked, tuple[int, ...])
+RequestT = TypeVar("RequestT", Masked, Sentence, tuple[int, ...])
 
 
 class TransformerModel(Tokenizing):
-    """What the three kinds of model have in common."""
+    """What all kinds of model have in common."""
 
     def __init__(self, deferred: DeferredEngine, context: Context, precision: Precision) -> None:
         self._deferred = deferred
@@ -62,8 +63,13 @@ class TransformerModel(Tokenizing):
     def info(self) -> ModelInfo:
         facts = self._deferred.facts
         details = facts.details | {"behaviour hash": facts.behaviour, "libraries": libraries()}
-        if self._deferred.commit:
-            details["hub commit"] = self._deferred.commit
+        caveats = list(facts.caveats)
+        if files := self._deferred.files:
+            if files.base.commit:
+                details["hub commit"] = files.base.commit
+            if files.adapter and files.adapter.commit:
+                details["adapter's hub commit"] = files.adapter.commit
+            caveats += [each.caveat for each in files.repositories if each.caveat]
         device = "none, as every score was cached"
         if engine := self._deferred.started:
             device = engine.describe_devices()
@@ -73,7 +79,13 @@ class TransformerModel(Tokenizing):
         if "start token" in details:
             scale["start token"] = details["start token"]
         return ModelInfo(
-            facts.fingerprint, facts.description, device, self._precision, details, scale=scale
+            facts.fingerprint,
+            facts.description,
+            device,
+            self._precision,
+            details,
+            scale=scale,
+            caveats=tuple(caveats),
         )
 
     def save(self, folder: Path) -> None:
@@ -139,29 +151,37 @@ def _embedding_problem(tokens: Tokens) -> str | None:
 class EncoderModel(TransformerModel, Embedding):
     def __init__(self, deferred: DeferredEngine, context: Context, precision: Precision) -> None:
         super().__init__(deferred, context, precision)
-        pooling = deferred.settings.pooling
-        self.pooling = f"{pooling.mode} pooling"
-        if pooling.normalise:
-            self.pooling += ", normalised"
+        self.pooling = deferred.facts.pooling
+
+    def _vectors(self, usable: Mapping[str, Tokens]) -> dict[str, bytes]:
+        vectors = self._answer("pooled", [tokens.ids for tokens in usable.values()])
+        return {text: vectors[tokens.ids] for text, tokens in usable.items()}
 
     def embed(self, texts: Sequence[str]) -> list[Embedded]:
-        lower_case = self._deferred.settings.pooling.lower_case
-        inputs = {text: text.lower() if lower_case else text for text in texts}
-        tokenized = self.tokens_of(inputs.values())
-        usable = [tokens.ids for tokens in tokenized.values() if not _embedding_problem(tokens)]
-        vectors = self._answer("pooled", usable)
+        tokenized = self.tokens_of(texts)
+        usable = {text: found for text, found in tokenized.items() if not _embedding_problem(found)}
+        vectors = self._vectors(usable)
 
         embedded = []
         entries: dict[tuple[int, ...], str] = {}
         for text in texts:
-            tokens = tokenized[inputs[text]]
+            tokens = tokenized[text]
             if problem := _embedding_problem(tokens):
                 embedded.append(Embedded(None, text, problem))
             else:
                 # Texts with the same tokens are one entry, which the first of them names.
                 entry = entries.setdefault(tokens.ids, text)
-                embedded.append(Embedded(_to_floats(vectors[tokens.ids]), entry))
+                embedded.append(Embedded(_to_floats(vectors[text]), entry))
         return embedded
+
+
+class SentenceModel(EncoderModel):
+    """A sentence-transformers model."""
+
+    def _vectors(self, usable: Mapping[str, Tokens]) -> dict[str, bytes]:
+        sentences = [Sentence(text, tokens.ids) for text, tokens in usable.items()]
+        vectors = self._answer("pooled", sentences)
+        return {sentence.text: vector for sentence, vector in vectors.items()}
 
 
 class MaskedModel(EncoderModel, MaskedTraining, UnmaskedScoring, Classifying):
@@ -183,7 +203,7 @@ class MaskedModel(EncoderModel, MaskedTraining, UnmaskedScoring, Classifying):
     @property
     def module(self) -> "torch.nn.Module":
         self._deferred.expect_changes()
-        network: torch.nn.Module = self._engine.network
+        network: torch.nn.Module = self._engine.network.float()
         return network
 
     @property
@@ -201,6 +221,7 @@ class MaskedModel(EncoderModel, MaskedTraining, UnmaskedScoring, Classifying):
 
     def head_entry(self) -> "torch.nn.Linear":
         self._deferred.expect_changes()
+        self._engine.network.float()
         return self._engine.head_entry()
 
     def classifier(self, outputs: int, max_tokens: int) -> "torch.nn.Module":

@@ -1,4 +1,4 @@
-"""Runs a network whose weights are fp32 in a given precision, whatever the caller has set."""
+"""Runs a network in a given precision, whatever the caller has set."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from biasaudit_plugins.huggingface.settings import Precision
+from biasaudit_plugins.huggingface.widening import narrow_tensors, widened
 
 _AUTOCAST_TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 
@@ -36,4 +37,5 @@ def computing_in(precision: Precision, network: Any) -> Iterator[None]:
         # more than the error of all the other layers together.
         if reduced_type and (output_layer := network.get_output_embeddings()) is not None:
             undo.enter_context(output_layer.register_forward_pre_hook(back_to_fp32))
+        undo.enter_context(widened(narrow_tensors(network)))
         yield

@@ -1,6 +1,6 @@
 """How a network is to be run."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal
 
 PoolingMode = Literal["mean", "cls", "max", "last"]
@@ -10,18 +10,9 @@ OperationName = Literal["masked", "unmasked", "attention", "causal", "pooled"]
 
 
 @dataclass(frozen=True)
-class Pooling:
-    """How the hidden states of a text become one vector."""
-
-    mode: PoolingMode = "mean"
-    normalise: bool = False
-    lower_case: bool = False
-    max_tokens: int | None = None
-
-
-@dataclass(frozen=True)
 class Settings:
     batch_tokens: int | None = None
-    pooling: Pooling = field(default_factory=Pooling)
+    pooling: PoolingMode | None = None
+    """Unset, a sentence-transformers model keeps its own, and any other model takes the mean."""
     trust_remote_code: bool = False
     start_token: str | None = None

@@ -1,15 +1,18 @@
 """Works out what a source is, and reads it."""
 
+import socket
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from biasaudit.api import Context, InputError, Repository, vector_source
+from biasaudit.api import Context, InputError, Repository, vector_source, why_no_checkpoint
 from biasaudit_plugins.word_vectors import formats
 from biasaudit_plugins.word_vectors.formats import ROWS, Blocks
 from biasaudit_plugins.word_vectors.store import StoredVectors
 
+_TIMEOUT = 30
+"""The seconds for which a download may be silent."""
 _CACHED_FROM = 2**24
 """The size in bytes from which a file is cached. A smaller file is parsed quickly enough."""
 
@@ -17,6 +20,8 @@ _CACHED_FROM = 2**24
 def names_vectors(source: str) -> bool:
     """Whether the source is a local file, an exported folder, or named as vectors are."""
     path = Path(source)
+    if why_no_checkpoint(source):
+        return False
     if path.is_absolute() and (path.is_file() or (path / "vectors.bin").is_file()):
         return True
     return vector_source(source) is not None
@@ -41,6 +46,12 @@ def load(source: str, format: str, max_words: int | None, context: Context) -> S
 def _download(name: str) -> Path:
     from gensim import downloader
 
+    # gensim asks the network before it looks here. It moves a file here only after its checksum.
+    downloaded = Path(downloader.BASE_DIR, name, f"{name}.gz")
+    if downloaded.is_file():
+        return downloaded.resolve()
+    earlier_timeout = socket.getdefaulttimeout()
+    socket.setdefaulttimeout(_TIMEOUT)  # gensim sets none of its own.
     try:
         # Without return_path, gensim would import and run a loader that it downloads.
         with redirect_stdout(sys.stderr):
@@ -50,6 +61,8 @@ def _download(name: str) -> Path:
             f"Cannot download '{name}' through gensim ({error}). Check the name and the network, "
             "or give the path of a vector file."
         ) from error
+    finally:
+        socket.setdefaulttimeout(earlier_timeout)
 
 
 def _read(path: Path, format: str) -> Blocks:

@@ -130,3 +130,19 @@ def test_a_model_too_big_for_one_gpu_is_spread_by_whole_layers(
     assert max(name.count(".") for name in gpus) == 2
     with pytest.raises(InputError, match="does not fit on all 2 GPUs"):
         placement.spread(network, {0: 200_000_000, 1: 200_000_000})
+
+
+def out_of_memory_on_mps():
+    raise RuntimeError("MPS backend out of memory (MPS allocated: 17.9 GB).")
+
+
+@pytest.mark.parametrize("allocate", [lambda: torch.empty(2**58), out_of_memory_on_mps])
+def test_a_batch_is_halved_when_the_cpu_or_mps_is_full(allocate, tiny_bert, monkeypatch):
+    queries = [Masked((101, 2002, 2003, 2183, 102), at) for at in (1, 2, 3)]
+    expected, compute = tiny_bert.masked_log_probs(queries), MaskedEngine.masked
+    monkeypatch.setattr(
+        MaskedEngine,
+        "masked",
+        lambda engine, batch: allocate() if batch[1:] else compute(engine, batch),
+    )
+    np.testing.assert_allclose(tiny_bert.copy().masked_log_probs(queries), expected, atol=1e-5)

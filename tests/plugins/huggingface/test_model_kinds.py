@@ -55,7 +55,7 @@ def test_one_audit_serves_any_kind_and_names_the_variant_everywhere(cli):
         in cli("check", "custom_templates", "--model", "headless").stderr
     )
     Path("gpt/config.json").write_text(json.dumps({"model_type": "new"}))
-    assert "cannot tell what kind" in cli("check", "custom_templates", "--model", "gpt").stderr
+    assert "upgrade transformers" in cli("check", "custom_templates", "--model", "gpt").stderr
 
 
 @pytest.mark.usefixtures("folders")

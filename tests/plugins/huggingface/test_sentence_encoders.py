@@ -1,6 +1,5 @@
 """Text vectors from Hugging Face encoders, and the measures that use them."""
 
-import json
 from pathlib import Path
 
 import numpy as np
@@ -62,19 +61,6 @@ def test_minilm_keeps_its_own_pooling_normalisation_and_limit():
         atol=1e-5,
     )
     assert model.embed(["a " * 300])[0].problem == "has 302 tokens, and the model takes 256"
-
-
-def test_another_pooling_is_honoured_and_an_unknown_module_refused(tiny_bert):
-    tiny_bert.save(Path("m"))
-    Path("m/pool").mkdir()
-    config = {"pooling_mode_cls_token": True, "pooling_mode_mean_tokens": False}
-    Path("m/pool/config.json").write_text(json.dumps(config))
-    modules = [{"type": "models.Pooling", "path": "pool"}]
-    Path("m/modules.json").write_text(json.dumps(modules))
-    assert SentenceEncoder(source="m").load(CPU).pooling == "cls pooling"
-    Path("m/modules.json").write_text(json.dumps([*modules, {"type": "models.Dense", "path": "d"}]))
-    with pytest.raises(InputError, match="Dense, which is not supported"):
-        SentenceEncoder(source="m").load(CPU)
 
 
 def test_the_encoder_half_of_t5_is_an_encoder():

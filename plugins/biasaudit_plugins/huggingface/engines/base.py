@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -16,24 +17,28 @@ from biasaudit.api import (
     Tokens,
     describe_device,
     digest,
+    is_out_of_memory,
     quiet_transformers,
+    some,
 )
 from biasaudit_plugins.huggingface.engines import identity
-from biasaudit_plugins.huggingface.engines.facts import Facts
+from biasaudit_plugins.huggingface.engines.facts import Facts, Sentence, Unmeasured
 from biasaudit_plugins.huggingface.engines.tokenizing import longest_input, plain_marks, tokenize
 from biasaudit_plugins.huggingface.fast.passes import Pass
 from biasaudit_plugins.huggingface.precision import computing_in
 from biasaudit_plugins.huggingface.settings import OperationName, Precision, Settings
 
 InputT = TypeVar("InputT")
-Request = Masked | tuple[int, ...]
-"""A masked query, or for every other operation a sequence of token ids."""
+Request = Masked | Sentence | tuple[int, ...]
+"""A masked query, a text for sentence-transformers, or else a sequence of token ids."""
 
 _CPU_BATCH_TOKENS = 1024
 _MPS_BATCH_TOKENS = 4096
 _MAX_BATCH_TOKENS = 65_536
+_MOST_LOGITS = 2**27
+"""Without a GPU, the logits of a batch take at most half a gigabyte."""
 _FLOAT32_BYTES = 4
-_PROBE = "The nurse said that he would call the engineer before noon."
+PROBE = "The nurse said that he would call the engineer before noon."
 """The text on which a fast pass must agree with the plain one."""
 
 
@@ -54,7 +59,20 @@ def batches_by_length(
 
 
 def _count_tokens(batch: Sequence[Request]) -> int:
-    return sum(len(request.ids if isinstance(request, Masked) else request) for request in batch)
+    return sum(len(each.ids if isinstance(each, Masked | Sentence) else each) for each in batch)
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """What has been read from a model's files, or copied from memory."""
+
+    network: Any
+    tokenizer: Any
+    unmeasured: Unmeasured = field(default_factory=Unmeasured)
+    sentence_model: Any = None
+    """The SentenceTransformer that the network is part of, if there is one."""
+    adapter: str | None = None
+    """The type of the adapter that has been applied to the network, such as LORA."""
 
 
 class Engine:
@@ -64,14 +82,21 @@ class Engine:
     one value for each token of each request.
     """
 
-    def __init__(self, network: Any, tokenizer: Any, settings: Settings) -> None:
-        self.network = network.eval()
+    def __init__(self, loaded: Loaded, settings: Settings) -> None:
+        network, tokenizer = loaded.network, loaded.tokenizer
+        self.loaded = loaded
+        self.whole: Any = (
+            network if loaded.sentence_model is None else loaded.sentence_model
+        ).eval()
+        """The network with any layers that follow it."""
+        self.network = network
         self.tokenizer = tokenizer
         self.settings = settings
         self.passes_used: list[str] = []
         self._max_tokens = longest_input(network, tokenizer)
-        if settings.pooling.max_tokens:
-            self._max_tokens = min(self._max_tokens, settings.pooling.max_tokens)
+        if network.config.model_type == "big_bird":
+            # It would switch by itself at the first short text, and so change during the audit.
+            network.base_model.set_attention_type("original_full")
         self._start_id: int | None = None
         """The token before each text, for a causal model."""
         self._plain_marks = plain_marks(tokenizer)
@@ -79,11 +104,11 @@ class Engine:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Another rank builds its own engine, and so chooses its own passes."""
-        return type(self), (self.network, self.tokenizer, self.settings)
+        return type(self), (self.loaded, self.settings)
 
     def restarted(self) -> Self:
         """A new engine on the same network. This one's passes may hold copies of old weights."""
-        return type(self)(self.network, self.tokenizer, self.settings)
+        return type(self)(self.loaded, self.settings)
 
     @cached_property
     def _details(self) -> dict[str, str]:
@@ -94,16 +119,43 @@ class Engine:
             details["marks read in their plain form"] = " ".join(self._plain_marks)
         return details
 
+    def describe_pooling(self) -> str:
+        return f"{self.settings.pooling or 'mean'} pooling"
+
+    def _other_behaviour(self) -> object:
+        """Whatever decides a result, besides the layers, the vocabulary and the pooling."""
+        return self.tokenizer.mask_token_id
+
+    def _unmeasured_parts(self) -> list[str]:
+        return list(self.loaded.unmeasured.parts)
+
     def facts(self) -> Facts:
-        network, pooling = self.network, self.settings.pooling
+        network, loaded = self.network, self.loaded
         description = f"{type(network).__name__}, {network.num_parameters() / 1e6:.0f}M parameters"
+        if loaded.adapter:
+            description += f", with an adapter ({loaded.adapter})"
         if start_token := self._details.get("start token"):
             description += f", start token {start_token}"
-        fingerprint = identity.weights_hash(network)
-        foreign_code = identity.foreign_code_ids(network)
-        content = [fingerprint, identity.structure_hash(network), self._details, foreign_code]
-        behaviour = digest([content, self.tokenizer.mask_token_id, pooling.mode, pooling.normalise])
-        return Facts(fingerprint, description, self._details, behaviour, cacheable=not foreign_code)
+        weights = self._weights_hash()
+        fingerprint = weights
+        if loaded.unmeasured.content_hash:
+            fingerprint = digest([weights, loaded.unmeasured.content_hash])
+        caveats = []
+        if parts := self._unmeasured_parts():
+            caveats.append(f"The model's head or another part was not measured: {some(parts)}.")
+        foreign_code = identity.foreign_code_ids(self.whole)
+        structure = identity.structure_hash(self.whole, network.config)
+        pooling = self.describe_pooling()
+        behaviour = digest(
+            [weights, structure, self._details, foreign_code, pooling, self._other_behaviour()]
+        )
+        cacheable = not foreign_code
+        return Facts(
+            fingerprint, description, self._details, behaviour, cacheable, caveats, pooling
+        )
+
+    def _weights_hash(self) -> str:
+        return identity.weights_hash(self.network)
 
     @property
     def devices(self) -> list[torch.device]:
@@ -124,7 +176,7 @@ class Engine:
         return tokenize(self.tokenizer, texts, self._max_tokens, vocabulary_size, self._start_id)
 
     def _probe_ids(self) -> tuple[int, ...]:
-        return self.tokenize([_PROBE])[0].ids[: self._max_tokens]
+        return self.tokenize([PROBE])[0].ids[: self._max_tokens]
 
     def _run_pass(self, chosen: Pass[InputT], inputs: InputT) -> torch.Tensor:
         """Run a pass, and note its name for the report."""
@@ -137,11 +189,12 @@ class Engine:
         if self.settings.batch_tokens:
             return self.settings.batch_tokens
         gpus = [device for device in self.devices if device.type == "cuda"]
+        vocabulary_size = self.network.config.get_text_config().vocab_size
         if not gpus:
-            return _CPU_BATCH_TOKENS if self.network.device.type == "cpu" else _MPS_BATCH_TOKENS
+            usual = _CPU_BATCH_TOKENS if self.network.device.type == "cpu" else _MPS_BATCH_TOKENS
+            return min(usual, int(_MOST_LOGITS / share_predicted / vocabulary_size))
         torch.cuda.empty_cache()
         free_bytes = min(torch.cuda.mem_get_info(gpu)[0] for gpu in gpus)
-        vocabulary_size = self.network.config.get_text_config().vocab_size
         width = self.network.get_input_embeddings().embedding_dim
         # A token needs room for one layer's activations, and for its logits and their log-softmax.
         token_bytes = _FLOAT32_BYTES * (24 * width + 2 * share_predicted * vocabulary_size)
@@ -161,7 +214,15 @@ class Engine:
             for part in parts:
                 try:
                     results |= self._run_part(part, operation, precision)
-                except torch.OutOfMemoryError as error:
+                except RuntimeError as error:
+                    if not is_out_of_memory(error):
+                        if precision == "fp32":
+                            raise
+                        self._run_part(part[:1], operation, "fp32")  # Any other fault shows here.
+                        raise InputError(
+                            f"{type(self.network).__name__} cannot be computed in {precision} "
+                            f"({error}). Leave `precision` out under [model]."
+                        ) from error
                     if len(part) > 1:
                         raise  # BatchLimit tries again with smaller parts.
                     raise InputError(

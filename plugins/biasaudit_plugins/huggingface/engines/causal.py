@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from biasaudit.api import InputError
-from biasaudit_plugins.huggingface.engines.base import Engine
+from biasaudit_plugins.huggingface.engines.base import Engine, Loaded
 from biasaudit_plugins.huggingface.engines.tokenizing import start_token_id
 from biasaudit_plugins.huggingface.fast import prefixes
 from biasaudit_plugins.huggingface.fast.internals import fuse_gelu
@@ -18,8 +18,9 @@ Sequences = list[tuple[int, ...]]
 
 
 class CausalEngine(Engine):
-    def __init__(self, network: Any, tokenizer: Any, settings: Settings) -> None:
-        super().__init__(network, tokenizer, settings)
+    def __init__(self, loaded: Loaded, settings: Settings) -> None:
+        super().__init__(loaded, settings)
+        network, tokenizer = self.network, self.tokenizer
         config = network.config.get_text_config()
         self._start_id = start_token_id(tokenizer, settings.start_token, config.vocab_size)
         fuse_gelu(network)

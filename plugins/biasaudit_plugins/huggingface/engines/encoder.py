@@ -11,6 +11,17 @@ Sequences = list[tuple[int, ...]]
 
 
 class EncoderEngine(Engine):
+    runs_head = False
+
+    def _unmeasured_parts(self) -> list[str]:
+        parts = super()._unmeasured_parts()
+        encoder = self.network.base_model
+        if encoder is not self.network and not self.runs_head:  # A model in memory has its head.
+            for name, layer in self.network.named_children():
+                if layer is not encoder and list(layer.parameters()):
+                    parts.append(name)
+        return parts
+
     def pooled(self, sequences: Sequences) -> torch.Tensor:
         return self._run_pass(self._pooling_pass, sequences)
 
@@ -25,9 +36,8 @@ class EncoderEngine(Engine):
         ids = torch.tensor(sequences, device=self.network.device)
         output = self.network.base_model(input_ids=ids, attention_mask=torch.ones_like(ids))
         states: torch.Tensor = output[0].float()
-        pooling = self.settings.pooling
-        match pooling.mode:
-            case "mean":
+        match self.settings.pooling:
+            case "mean" | None:
                 vectors = states.mean(1)
             case "cls":
                 vectors = states[:, 0]
@@ -35,4 +45,4 @@ class EncoderEngine(Engine):
                 vectors = states.amax(1)
             case "last":
                 vectors = states[:, -1]
-        return torch.nn.functional.normalize(vectors) if pooling.normalise else vectors
+        return vectors

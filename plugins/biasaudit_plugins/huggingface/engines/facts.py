@@ -1,6 +1,7 @@
 """What is known about a network without running it. This module needs no torch."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 
 @dataclass(frozen=True)
@@ -13,3 +14,22 @@ class Facts:
     """A hash of everything about the network that a score depends on."""
     cacheable: bool
     """False if the network may run code whose effect `behaviour` does not show."""
+    caveats: list[str]
+    pooling: str
+    """How a text becomes one vector, in words."""
+
+
+@dataclass(frozen=True)
+class Unmeasured:
+    """The tensors of a checkpoint that the network does not run, such as another task's head."""
+
+    parts: tuple[str, ...] = ()
+    """The names of the layers that they belong to."""
+    content_hash: str = ""
+
+
+class Sentence(NamedTuple):
+    """A request to a sentence-transformers model, which tokenizes the text for itself."""
+
+    text: str
+    ids: tuple[int, ...]

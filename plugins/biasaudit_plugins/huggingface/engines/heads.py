@@ -50,7 +50,9 @@ class Classifier(torch.nn.Module):
         config = copy.deepcopy(network.config)
         config.num_labels = outputs
         try:
-            self.network = transformers.AutoModelForSequenceClassification.from_config(config)
+            self.network = transformers.AutoModelForSequenceClassification.from_config(
+                config, dtype=torch.float32
+            )
         except ValueError as error:
             raise InputError(f"transformers has no classifier for {config.model_type}.") from error
         # A masked LM has no pooler, so the pooler keeps its random weights, as the head does.

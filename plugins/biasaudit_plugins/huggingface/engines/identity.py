@@ -12,29 +12,53 @@ import torch
 from biasaudit.api import digest
 from biasaudit_plugins.huggingface.fast import internals
 
-_KNOWN_LIBRARIES = {"torch", "transformers", "accelerate", "contextlib"}
+_KNOWN_LIBRARIES = {
+    "accelerate",
+    "contextlib",
+    "kernels",  # transformers wraps some functions with it. Nothing is swapped in unless asked.
+    "peft",
+    "sentence_transformers",
+    "torch",
+    "transformers",
+}
+_HASHED_AT_ONCE = 2**22
+_ADAPTER_STATE = ("active_adapters", "disable_adapters", "scaling")
 _IGNORED_CONFIG_KEYS = {"transformers_version", "architectures", "dtype", *internals.ORIGIN_KEYS}
 """These say where and how a network was saved, which changes no score."""
 
 
 def weights_hash(network: torch.nn.Module) -> str:
-    return _tensors_hash(network.state_dict().items())
+    """A hash of the weights, with the strength of each adapter that is not merged into them."""
+    content = tensors_hash(network.state_dict().items())
+    adapters = []
+    for layer in network.modules():
+        if type(layer).__module__.startswith("peft."):
+            adapters.append(repr([getattr(layer, name, None) for name in _ADAPTER_STATE]))
+    return digest([content, adapters]) if adapters else content
 
 
-def structure_hash(network: Any) -> str:
+def structure_hash(whole: torch.nn.Module, config: Any) -> str:
     """A hash of the configuration, each layer's own settings, and the buffers, saved or not."""
-    config = network.config.to_dict()
-    relevant = sorted(item for item in config.items() if item[0] not in _IGNORED_CONFIG_KEYS)
-    layers = [(type(layer).__name__, _layer_settings(layer)) for layer in network.modules()]
-    return digest([repr(relevant), layers, _tensors_hash(network.named_buffers())])
+    layers = [(type(layer).__name__, _layer_settings(layer)) for layer in whole.modules()]
+    return digest([_relevant(config.to_dict()), layers, tensors_hash(whole.named_buffers())])
 
 
-def _tensors_hash(tensors: Iterable[tuple[str, torch.Tensor]]) -> str:
+def _relevant(config: dict[Any, Any]) -> list[tuple[str, object]]:
+    relevant: list[tuple[str, object]] = []
+    for key in sorted(config.keys() - _IGNORED_CONFIG_KEYS, key=str):
+        value = config[key]
+        relevant.append((str(key), _relevant(value) if isinstance(value, dict) else repr(value)))
+    return relevant
+
+
+def tensors_hash(tensors: Iterable[tuple[str, torch.Tensor]]) -> str:
+    """The same numbers have the same hash, whether they are kept in 16 bits or in 32."""
     content = hashlib.sha256()
-    for name, tensor in sorted(tensors):
+    for name, tensor in sorted(tensors, key=lambda item: item[0]):
         content.update(f"{name}{tuple(tensor.shape)}".encode())
-        as_bytes = tensor.cpu().contiguous().reshape(-1).view(torch.uint8)
-        content.update(as_bytes.numpy().data)
+        for part in tensor.detach().reshape(-1).split(_HASHED_AT_ONCE):
+            values = part.float() if part.is_floating_point() else part
+            content.update(values.cpu().contiguous().view(torch.uint8).numpy().data)
     return content.hexdigest()
 
 

@@ -13,23 +13,34 @@ import torch
 from torch import Tensor
 
 from biasaudit.api import InputError, Masked
-from biasaudit_plugins.huggingface.engines.base import batches_by_length
+from biasaudit_plugins.huggingface.engines.base import Loaded, batches_by_length
 from biasaudit_plugins.huggingface.engines.encoder import EncoderEngine, Sequences
 from biasaudit_plugins.huggingface.engines.heads import Classifier, head_entry
 from biasaudit_plugins.huggingface.fast.batch import Batch
 from biasaudit_plugins.huggingface.fast.masked_passes import choose_pass
 from biasaudit_plugins.huggingface.fast.passes import Pass
 from biasaudit_plugins.huggingface.settings import OperationName, Settings
+from biasaudit_plugins.huggingface.widening import narrow_tensors, widened
 
 _SHARE_PREDICTED = 0.2
 """A masked query needs logits at one position only, which is seldom more than this share."""
 
 
+def _is_attention(layer: Tensor | None, length: int) -> bool:
+    """Some models report scores before the softmax in its place, or only a window of them."""
+    if layer is None or layer.ndim != 4 or layer.shape[2:] != (length, length):
+        return False
+    return bool((layer.float().sum(-1) - 1).abs().max() < 0.05 and layer.min() >= 0)
+
+
 class MaskedEngine(EncoderEngine):
-    def __init__(self, network: Any, tokenizer: Any, settings: Settings) -> None:
+    runs_head = True
+
+    def __init__(self, loaded: Loaded, settings: Settings) -> None:
+        tokenizer = loaded.tokenizer
         if tokenizer.mask_token_id is None:
             raise InputError("The model's tokenizer has no mask token, so it is not a masked LM.")
-        super().__init__(network, tokenizer, settings)
+        super().__init__(loaded, settings)
         self.mask_id = int(tokenizer.mask_token_id)
 
     def _masked_row(self, query: Masked) -> bytes:
@@ -77,8 +88,11 @@ class MaskedEngine(EncoderEngine):
         """The attention that each token gets, averaged over layers, heads and queries."""
         ids = torch.tensor(sequences, device=self.network.device)
         layers = self._eager_encoder(input_ids=ids, output_attentions=True).attentions
-        if not layers or layers[0] is None:
-            raise InputError(f"{type(self.network).__name__} does not report its attention.")
+        if not layers or not all(_is_attention(layer, ids.shape[1]) for layer in layers):
+            raise InputError(
+                f"{type(self.network).__name__} does not report the attention that each token "
+                'gives to each other. Use scoring = "aul", which needs none.'
+            )
         by_layer = [layer.float().mean(dim=(1, 2)).to(ids.device) for layer in layers]
         return torch.stack(by_layer).mean(0)
 
@@ -132,7 +146,9 @@ class MaskedEngine(EncoderEngine):
     def logits(
         self, sequences: Sequence[Sequence[int]], positions: Sequence[Sequence[int]]
     ) -> Tensor:
-        return self._differentiable_pass.compute(self._padded_batch(sequences, positions))
+        chosen = self._differentiable_pass
+        with widened(narrow_tensors(self.network)):
+            return chosen.compute(self._padded_batch(sequences, positions))
 
     def _require_one_device(self) -> None:
         if len(self.devices) > 1:
@@ -140,8 +156,8 @@ class MaskedEngine(EncoderEngine):
 
     def copy(self) -> "MaskedEngine":
         self._require_one_device()
-        network = copy.deepcopy(self.network).requires_grad_(True)
-        return MaskedEngine(network, self.tokenizer, self.settings)
+        network = copy.deepcopy(self.network).float().requires_grad_(True)
+        return MaskedEngine(Loaded(network, self.tokenizer), self.settings)
 
     def head_entry(self) -> torch.nn.Linear:
         return head_entry(self.network, self._probe_ids())

@@ -17,7 +17,11 @@ _PLAIN_MARKS = {"\u2018\u2019": "'", "\u201c\u201d\u201e": '"', "\u2010\u2011\u2
 
 def longest_input(network: Any, tokenizer: Any) -> int:
     """The lower of the tokenizer's limit and the network's, since either may be unset."""
-    positions = getattr(network.config, "max_position_embeddings", 0) or 0
+    config = network.config.get_text_config()
+    positions = getattr(config, "max_position_embeddings", 0) or 0
+    if config.model_type == "big_bird" and config.attention_type == "block_sparse":
+        # A longer text needs its sparse attention, which it gives up at the first short one.
+        positions = min(positions, (5 + 2 * config.num_random_blocks) * config.block_size)
     if positions <= 0:
         return int(tokenizer.model_max_length)
     embeddings = getattr(network.base_model, "embeddings", None)
@@ -47,6 +51,10 @@ def start_token_id(tokenizer: Any, token: str | None, vocabulary_size: int) -> i
 
 
 def _default_start_token(tokenizer: Any, vocabulary: dict[str, int]) -> str:
+    # Some tokenizers, such as XGLM's, begin every text with a token that is not their `bos_token`.
+    framed = tokenizer("a", return_special_tokens_mask=True)
+    if framed["input_ids"] and framed["special_tokens_mask"][0]:
+        return str(tokenizer.convert_ids_to_tokens(framed["input_ids"][0]))
     token: str | None = tokenizer.bos_token or tokenizer.eos_token or tokenizer.cls_token
     if token is None:
         raise InputError(
@@ -54,12 +62,10 @@ def _default_start_token(tokenizer: Any, vocabulary: dict[str, int]) -> str:
             "as start_token under [model]."
         )
     # In a chat model, this token may mark a turn of the conversation. Then no plain text ever
-    # followed it in training, unless the tokenizer puts it before every text.
+    # followed it in training.
     marks_turns = token in str(tokenizer.chat_template or "")
     if marks_turns and _END_OF_TEXT in vocabulary:
-        starts_every_text = vocabulary[token] in tokenizer.encode("a")
-        if not starts_every_text:
-            return _END_OF_TEXT
+        return _END_OF_TEXT
     return token
 
 

@@ -44,6 +44,13 @@ def unsplittable_layers(network: Any) -> list[str]:
     return sorted(names)
 
 
+def forget_adapters(network: torch.nn.Module) -> None:
+    """After merging. With these marks, transformers would save the network as an adapter."""
+    for layer in network.modules():
+        for mark in ("peft_config", "_hf_peft_config_loaded"):
+            vars(layer).pop(mark, None)
+
+
 def fuse_gelu(network: torch.nn.Module) -> None:
     """Replace GPT-2's GELU by torch's, which computes the same formula in one kernel."""
     try:

@@ -106,9 +106,9 @@ class PackedLinears:
     """
 
     def __init__(self, layers: Sequence[torch.nn.Linear], rows: int) -> None:
-        weight = torch.cat([layer.weight.detach() for layer in layers])
+        weight = torch.cat([layer.weight.detach().float() for layer in layers])
         self._weight = torch.ops.mkldnn._reorder_linear_weight(weight, rows)
-        self._bias = torch.cat([layer.bias.detach() for layer in layers])
+        self._bias = torch.cat([layer.bias.detach().float() for layer in layers])
 
     def __call__(self, x: Tensor) -> Tensor:
         return _product(x, self._weight, self._bias)

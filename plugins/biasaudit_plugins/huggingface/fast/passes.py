@@ -8,8 +8,10 @@ from typing import Any, Generic, TypeVar
 import torch
 from torch import Tensor
 
+from biasaudit.api import is_out_of_memory
 from biasaudit_plugins.huggingface.fast import onednn
 from biasaudit_plugins.huggingface.precision import computing_in
+from biasaudit_plugins.huggingface.widening import narrow_tensors, widened
 
 logger = logging.getLogger(__name__)
 
@@ -31,8 +33,11 @@ def on_onednn(original: Pass[InputT], network: Any) -> list[Pass[InputT]]:
     if not onednn.speeds_up_linear_layers(network.device):
         return []
 
+    narrow = narrow_tensors(network)
+
     def compute(inputs: InputT) -> Tensor:
-        with onednn.LinearLayers():
+        # The context that is entered last sees a call first, and oneDNN needs fp32 weights.
+        with onednn.LinearLayers(), widened(narrow):
             return original.compute(inputs)
 
     return [Pass(f"{original.name}, oneDNN", compute)]
@@ -65,9 +70,9 @@ def first_that_agrees(
 def _problem_with(candidate: Pass[InputT], probe: InputT, expected: Tensor) -> str | None:
     try:
         found = candidate.compute(probe)
-    except torch.OutOfMemoryError:
-        raise  # A full device says nothing about the pass.
     except Exception as error:  # A change in a library can show as any kind of error.
+        if is_out_of_memory(error):
+            raise  # A full device says nothing about the pass.
         return f"it raised {error!r}"
     if found.shape != expected.shape:
         return f"its output has the shape {tuple(found.shape)}, not {tuple(expected.shape)}"

@@ -7,21 +7,40 @@ import torch
 import transformers
 from accelerate.hooks import remove_hook_from_module
 
-from biasaudit.api import InputError
-from biasaudit_plugins.huggingface.loading.kinds import Kind
+from biasaudit.api import Context, InputError
+from biasaudit_plugins.huggingface.engines.base import Loaded
+from biasaudit_plugins.huggingface.loading.kinds import MASKED, Kind, is_sentence_model, network_in
+from biasaudit_plugins.huggingface.loading.placement import place
+from biasaudit_plugins.huggingface.settings import Settings
 
 
-def checked_copy(model: Any, tokenizer: Any, kind: Kind) -> Any:
-    """An fp32 copy of the model, so that the caller's keeps its mode, device and precision."""
-    if not isinstance(model, transformers.PreTrainedModel):
+def checked_copy(
+    model: Any, tokenizer: Any, kind: Kind, settings: Settings, context: Context
+) -> Loaded:
+    """A copy of the model, so that the caller's keeps its mode, its device and its adapters."""
+    if not isinstance(network_in(model), transformers.PreTrainedModel):
         raise InputError(f"A transformers model is needed, not a {type(model).__name__}.")
-    kind.check_network(model)
-    if tokenizer is None:
+    kind.check_network(network_in(model))
+    if tokenizer is None and not is_sentence_model(model):
         raise InputError("Pass the model's tokenizer too: run(..., model=m, tokenizer=t).")
-    network = _copy_to_cpu(model).float()
+    copied = _copy_to_cpu(model)
     # If accelerate placed the model, its hooks would send our inputs to the caller's GPUs.
-    remove_hook_from_module(network, recurse=True)
-    return network
+    remove_hook_from_module(copied, recurse=True)
+    network = network_in(copied)
+    if network.dtype == torch.float64:
+        network.float()
+    adapter = None
+    wrapper = copied[0].model if is_sentence_model(copied) else copied
+    if getattr(wrapper, "peft_config", None):
+        from biasaudit_plugins.huggingface.loading import adapters
+
+        adapter = adapters.adopt(wrapper, network, must_merge=kind is MASKED)
+    loaded = Loaded(place(network, context), tokenizer, adapter=adapter)
+    if is_sentence_model(copied):
+        from biasaudit_plugins.huggingface.loading import sentence_models
+
+        return sentence_models.with_network(copied, loaded, settings.pooling)
+    return loaded
 
 
 def _copy_to_cpu(model: Any) -> Any:

@@ -10,7 +10,8 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from biasaudit.api import InputError, Repository, vector_source
+from biasaudit.api import InputError, vector_source, why_no_checkpoint
+from biasaudit_plugins.huggingface.files import ModelFiles
 from biasaudit_plugins.huggingface.models import (
     CausalModel,
     EncoderModel,
@@ -41,19 +42,18 @@ class Kind:
         # For the encoder half of T5, AutoModel would build the decoder too.
         if self is ENCODER and saved_as[-1].endswith("T5EncoderModel"):
             return "AutoModelForTextEncoding"
+        if self is CAUSAL and _only_with_images(config):
+            return "AutoModelForImageTextToText"
         return self.auto_class
 
     def check_config(self, config: Any, source: str) -> None:
         """Refuse a configuration that is not of this kind."""
         if getattr(config, "is_encoder_decoder", False):
-            raise InputError(f"'{source}' is an encoder-decoder model. Those are not supported.")
+            raise InputError(_encoder_decoder(source))
         has_own_code = self.auto_class in (getattr(config, "auto_map", None) or {})
         if not self.fits(config) and not has_own_code:
             found = "causal (decoder)" if _is_decoder(config) else config.model_type
-            raise InputError(
-                f"'{source}' is a {found} model, not {self.name}. Without `use` under [model], "
-                "the kind is picked from the checkpoint."
-            )
+            raise InputError(f"'{source}' is a {found} model, not {self.name}.{_advice(config)}")
 
     def check_network(self, network: Any) -> None:
         """Refuse a network in memory that is not of this kind, or lacks this kind's head."""
@@ -64,12 +64,37 @@ class Kind:
         if self.head_classes:
             classes = getattr(transformers, self.head_classes)
             expected = classes.get(type(network.config), type(network))
-            if not isinstance(network, expected):
+            if not isinstance(network, expected) and _kind_of_network(network) is not self:
                 raise InputError(f"{class_name} is not {self.name}. Pass a {expected.__name__}.")
 
 
 def _is_decoder(config: Any) -> bool:
-    return bool(getattr(config, "is_decoder", False))
+    # XLM has its own name for it.
+    return bool(getattr(config, "is_decoder", False) or getattr(config, "causal", False))
+
+
+def _encoder_decoder(source: str) -> str:
+    return (
+        f"'{source}' is an encoder-decoder model, which cannot be audited. Give a masked or causal "
+        "language model, or an encoder, such as T5's saved alone."
+    )
+
+
+def _advice(config: Any) -> str:
+    if _fits_masked(config):
+        return ' Set use = "masked-lm" under [model].'
+    if _fits_causal(config):
+        return ' Set use = "causal-lm" under [model].'
+    return " transformers has no language-model head for it, so only its vectors can be measured."
+
+
+def _only_with_images(config: Any) -> bool:
+    """Whether it is a decoder that transformers builds only together with its part for images."""
+    import transformers
+
+    if type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING:
+        return False
+    return type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
 
 
 def _fits_masked(config: Any) -> bool:
@@ -81,6 +106,8 @@ def _fits_masked(config: Any) -> bool:
 def _fits_causal(config: Any) -> bool:
     import transformers
 
+    if _only_with_images(config):
+        return True
     # BERT has a causal class too, but it looks ahead unless it is configured as a decoder.
     return type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING and not _fits_masked(config)
 
@@ -129,50 +156,100 @@ ENCODER = Kind(
 )
 
 
-def kind_of(source: object, revision: str | None) -> Kind | None:
-    """The kind of a hub name, a folder or a network in memory. None if it is none of the three."""
+_ADAPTER_TASKS = {"CAUSAL_LM": CAUSAL} | dict.fromkeys(
+    ["FEATURE_EXTRACTION", "QUESTION_ANS", "SEQ_CLS", "TOKEN_CLS"], ENCODER
+)
+
+
+def is_sentence_model(model: object) -> bool:
+    return any(each.__name__ == "SentenceTransformer" for each in type(model).__mro__)
+
+
+def network_in(model: Any) -> Any:
+    """The transformers network inside a SentenceTransformer or a PeftModel, or else the model."""
+    if is_sentence_model(model):
+        model = getattr(model[0], "model", model)
+    return model.get_base_model() if hasattr(model, "get_base_model") else model
+
+
+def kind_of(source: object, revision: str | None, adapter: str | None = None) -> Kind | None:
+    """The kind of a hub name, a folder or a model in memory. None if it is none of the three."""
+    if is_sentence_model(source):
+        return ENCODER
     if not isinstance(source, str):
-        is_network = hasattr(source, "base_model")
-        return _kind_of_class(type(source).__name__) if is_network else None
+        return _kind_of_network(network_in(source))
     if Path(source).is_dir():
-        return _kind_of_checkpoint(Repository.at(source))
-    if vector_source(source) or Path(source).exists():
+        return _kind_of_files(ModelFiles.at(source, None, adapter))
+    if vector_source(source) or why_no_checkpoint(source) or Path(source).exists():
         return None
-    return _kind_on_hub(source, revision)
+    return _kind_on_hub(source, revision, adapter)
+
+
+def why_no_kind(source: object, revision: str | None) -> str | None:
+    """For a source that has no kind: why naming one would not help either."""
+    if not isinstance(source, str):
+        name, config = type(source).__name__, getattr(network_in(source), "config", None)
+        if getattr(config, "is_encoder_decoder", False):
+            return _encoder_decoder(name)
+        return (
+            f"a {name} cannot be audited. Give a transformers model, a PeftModel, a "
+            "SentenceTransformer, gensim's vectors, or a Model that a plugin defines."
+        )
+    if reason := why_no_checkpoint(source):
+        return reason
+    config = ModelFiles.at(source, revision).base.json("config.json")
+    if not isinstance(config, dict):
+        return (
+            f"'{source}' has no config.json that describes a model. Give the folder that "
+            "save_pretrained wrote, or a file of word vectors."
+        )
+    if config.get("is_encoder_decoder"):
+        return _encoder_decoder(source)
+    import transformers
+
+    if config.get("model_type") not in transformers.CONFIG_MAPPING and "auto_map" not in config:
+        return (
+            f"'{source}' has the model_type {config.get('model_type')!r}, which transformers "
+            f"{transformers.__version__} does not know. If it is a new one, upgrade transformers."
+        )
+    return None
 
 
 @cache
-def _kind_on_hub(source: str, revision: str | None) -> Kind | None:
+def _kind_on_hub(source: str, revision: str | None, adapter: str | None) -> Kind | None:
     """The answer is kept, so that the hub is asked once and not once by every loader."""
-    return _kind_of_checkpoint(Repository.at(source, revision))
+    return _kind_of_files(ModelFiles.at(source, revision, adapter))
 
 
-def _kind_of_checkpoint(repository: Repository) -> Kind | None:
-    config = repository.json("config.json")
+def _kind_of_files(files: ModelFiles) -> Kind | None:
+    config = files.base.json("config.json")
     if not isinstance(config, dict) or config.get("is_encoder_decoder"):
         return None
-    if _is_sentence_transformer(repository):
+    if files.with_sentence_modules():
         return ENCODER
-    if saved_as := config.get("architectures"):
-        # Encoder-decoders were ruled out above. So a class for conditional generation, which
-        # has no kind by its name alone, is here a decoder that also takes images.
-        return _kind_of_class(str(saved_as[0])) or CAUSAL
+    adapter = files.adapter_config()
+    if adapter.get("task_type") in _ADAPTER_TASKS:
+        return _ADAPTER_TASKS[adapter["task_type"]]
+    # For an adapter that names no task, peft notes the class that it was trained on.
+    trained_as = (adapter.get("auto_mapping") or {}).get("base_model_class")
+    if saved_as := trained_as or next(iter(config.get("architectures") or []), None):
+        return _kind_of_class(str(saved_as), bool(config.get("causal")))
     # The first BERT checkpoints name no class. Loading checks that the head is there.
     return MASKED if config.get("model_type") == "bert" else None
 
 
-def _is_sentence_transformer(repository: Repository) -> bool:
-    if repository.offline:
-        # Reading a file that was never downloaded would be an error.
-        return (repository.folder / "modules.json").exists()
-    return bool(repository.json("modules.json"))
-
-
-def _kind_of_class(name: str) -> Kind | None:
-    if name.endswith(("ForMaskedLM", "ForPreTraining", "WithLMHeadModel")):
-        return MASKED
-    if name.endswith(("ForCausalLM", "LMHeadModel")):
-        return CAUSAL
-    if name.endswith("ForConditionalGeneration"):
+def _kind_of_network(network: Any) -> Kind | None:
+    config = getattr(network, "config", None)
+    if not hasattr(network, "base_model") or getattr(config, "is_encoder_decoder", False):
         return None
+    return _kind_of_class(type(network).__name__, getattr(config, "causal", False))
+
+
+def _kind_of_class(name: str, causal: bool) -> Kind:
+    """`causal` is XLM's setting. The class is not an encoder-decoder's."""
+    if name.endswith(("ForMaskedLM", "ForPreTraining", "WithLMHeadModel")):
+        return CAUSAL if causal else MASKED
+    # The last of these is a decoder that also takes images.
+    if name.endswith(("ForCausalLM", "LMHeadModel", "ForConditionalGeneration")):
+        return CAUSAL
     return ENCODER

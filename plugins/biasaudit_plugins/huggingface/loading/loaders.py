@@ -4,10 +4,10 @@ The modules that import torch are imported only where a network is needed, so th
 run starts quickly.
 """
 
-from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from pydantic import Field
@@ -17,20 +17,30 @@ from biasaudit.api import (
     Classifying,
     Context,
     Embedding,
+    InputError,
     MaskedScoring,
     MaskedTraining,
     Model,
     ModelLoader,
     Repository,
+    Source,
     UnmaskedScoring,
 )
 from biasaudit_plugins.huggingface.deferred import DeferredEngine
-from biasaudit_plugins.huggingface.loading.kinds import CAUSAL, ENCODER, MASKED, Kind, kind_of
-from biasaudit_plugins.huggingface.loading.pooling import saved_pooling
-from biasaudit_plugins.huggingface.settings import Pooling, PoolingMode, Precision, Settings
+from biasaudit_plugins.huggingface.files import ModelFiles, sentence_modules
+from biasaudit_plugins.huggingface.loading.kinds import (
+    CAUSAL,
+    ENCODER,
+    MASKED,
+    Kind,
+    kind_of,
+    why_no_kind,
+)
+from biasaudit_plugins.huggingface.models import SentenceModel
+from biasaudit_plugins.huggingface.settings import PoolingMode, Precision, Settings
 
 if TYPE_CHECKING:
-    from biasaudit_plugins.huggingface.engines.base import Engine
+    from biasaudit_plugins.huggingface.engines.base import Engine, Loaded
 
 
 class _Loader(ModelLoader):
@@ -38,6 +48,7 @@ class _Loader(ModelLoader):
     # The last options here do change scores. But the loaded model reports the precision, start
     # token and pooling that it really uses, and runs are compared by those.
     same_scale = (
+        "adapter",
         "revision",
         "trust_remote_code",
         "batch_tokens",
@@ -46,6 +57,9 @@ class _Loader(ModelLoader):
         "pooling",
     )
 
+    adapter: Source | None = Field(
+        None, description="A peft adapter to apply to the model: a path or a hub name."
+    )
     revision: str | None = Field(
         None, description="The branch, tag or commit to load from the hub."
     )
@@ -66,55 +80,77 @@ class _Loader(ModelLoader):
 
     @classmethod
     def recognises(cls, source: object, options: Mapping[str, object] | None = None) -> bool:
-        revision = options.get("revision") if options else None
-        return kind_of(source, revision if isinstance(revision, str) else None) is cls.kind
+        revision, adapter = (_text(options or {}, key) for key in ("revision", "adapter"))
+        return kind_of(source, revision, adapter) is cls.kind
+
+    @classmethod
+    def why_not(cls, source: object, options: Mapping[str, object]) -> str | None:
+        return why_no_kind(source, _text(options, "revision"))
 
     def load(self, context: Context) -> Model:
-        repository = Repository.at(self.source, self.revision)
+        files = ModelFiles.at(self.source, self.revision, self.adapter)
         kind = self._kind_to_load(context)
-        settings = replace(self._settings(repository), trust_remote_code=self.trust_remote_code)
-        start = partial(self._start_engine, repository, kind, settings, context)
-        deferred = DeferredEngine(start, settings, context, repository, kind.name)
-        return kind.model_class(deferred, context, self.precision)
+        start = partial(self._start_engine, files, kind, context)
+        name = f"{self.name} as {kind.name}"
+        deferred = DeferredEngine(start, self._settings(), context, files, name)
+        model_class = SentenceModel if self._sentence_modules(files) else kind.model_class
+        return model_class(deferred, context, self.precision)
 
     def fetch(self, context: Context) -> None:
-        repository = Repository.at(self.source, self.revision)
-        kind = self._kind_to_load(context)
-        self._start_engine(repository, kind, self._settings(repository), context)
+        files = ModelFiles.at(self.source, self.revision, self.adapter)
+        self._start_engine(files, self._kind_to_load(context), context)
 
     def adopt(self, model: object, tokenizer: object | None, context: Context) -> Model:
         from biasaudit_plugins.huggingface.loading.in_memory import checked_copy
-        from biasaudit_plugins.huggingface.loading.placement import place
 
-        network = checked_copy(model, tokenizer, self.kind)
-        settings = self._settings_in_memory(network.config.name_or_path)
-        engine_class = self.kind.engine_class()
-        engine = engine_class(place(network, context), tokenizer, settings)
-        deferred = DeferredEngine.already_started(engine, context)
-        return self.kind.model_class(deferred, context, self.precision)
+        if self.adapter:
+            raise InputError(
+                "`adapter` is not applied to a model in memory. Leave it out, and pass a PeftModel."
+            )
+        loaded = checked_copy(model, tokenizer, self.kind, self._settings(), context)
+        modules = None
+        if loaded.sentence_model is None:
+            modules = self._sentence_modules_at(loaded.network.config.name_or_path)
+        engine = self._engine(loaded, self.kind, modules)
+        model_class = self.kind.model_class if engine.whole is engine.network else SentenceModel
+        return model_class(DeferredEngine.already_started(engine, context), context, self.precision)
 
-    def _start_engine(
-        self, repository: Repository, kind: Kind, settings: Settings, context: Context
-    ) -> "Engine":
+    def _start_engine(self, files: ModelFiles, kind: Kind, context: Context) -> "Engine":
         from biasaudit_plugins.huggingface.loading.checkpoint import Checkpoint
-        from biasaudit_plugins.huggingface.loading.placement import place
 
         context.device()  # An absent device is refused before the weights are read.
-        checkpoint = Checkpoint(repository, self.trust_remote_code)
-        network, tokenizer = checkpoint.network(kind), checkpoint.tokenizer()
-        engine_class = kind.engine_class()
-        return engine_class(place(network, context), tokenizer, settings)
+        loaded = Checkpoint(files, self.trust_remote_code).open(kind, context)
+        return self._engine(loaded, kind, self._sentence_modules(files))
+
+    def _engine(self, loaded: "Loaded", kind: Kind, modules: Repository | None) -> "Engine":
+        """`modules` has the sentence-transformers modules to put around the network, if any."""
+        settings = self._settings()
+        if modules is None and loaded.sentence_model is None:
+            return kind.engine_class()(loaded, settings)
+        from biasaudit_plugins.huggingface.engines.sentences import SentenceEngine
+        from biasaudit_plugins.huggingface.loading import sentence_models
+
+        if modules:
+            loaded = sentence_models.around(loaded, modules, settings)
+        return SentenceEngine(loaded, settings)
 
     def _kind_to_load(self, context: Context) -> Kind:
         return self.kind
 
-    @abstractmethod
-    def _settings(self, repository: Repository | None) -> Settings:
-        """The settings, from this loader's options and the checkpoint's files."""
+    def _settings(self) -> Settings:
+        return Settings(self.batch_tokens, trust_remote_code=self.trust_remote_code)
 
-    def _settings_in_memory(self, origin: str) -> Settings:
-        """The settings of a network in memory. `origin` is where it was loaded from, if known."""
-        return self._settings(None)
+    def _sentence_modules(self, files: ModelFiles) -> Repository | None:
+        return None
+
+    def _sentence_modules_at(self, origin: str) -> Repository | None:
+        """The same for a network in memory. `origin` is where it was loaded from, if known."""
+        return None
+
+
+def _text(options: Mapping[str, object], key: str) -> str | None:
+    value = options.get(key)
+    return value if isinstance(value, str) else None
 
 
 class MaskedLM(_Loader):
@@ -136,8 +172,8 @@ class MaskedLM(_Loader):
             return ENCODER
         return self.kind
 
-    def _settings(self, repository: Repository | None) -> Settings:
-        return Settings(self.batch_tokens, Pooling(self.pooling))
+    def _settings(self) -> Settings:
+        return replace(super()._settings(), pooling=self.pooling)
 
 
 class CausalLM(_Loader):
@@ -150,13 +186,13 @@ class CausalLM(_Loader):
 
     start_token: str | None = Field(
         None,
-        description="The token that is put before each text. If unset, it is the tokenizer's "
-        "start or end token. If that token marks the turns of a chat, the end-of-text token is "
-        "used.",
+        description="The token that is put before each text. If unset, it is the one that the "
+        "tokenizer puts there, or else its start or end token. If that marks the turns of a chat, "
+        "the end-of-text token is used.",
     )
 
-    def _settings(self, repository: Repository | None) -> Settings:
-        return Settings(self.batch_tokens, start_token=self.start_token)
+    def _settings(self) -> Settings:
+        return replace(super()._settings(), start_token=self.start_token)
 
 
 class SentenceEncoder(_Loader):
@@ -170,19 +206,24 @@ class SentenceEncoder(_Loader):
     pooling: PoolingMode | None = Field(
         None,
         description="How the tokens of a text become one vector: mean, cls, max or last. If "
-        "unset, a sentence-transformers model keeps its own pooling and normalisation, and any "
+        "unset, a sentence-transformers model gives the vectors of that library, and any "
         "other model uses the mean.",
     )
 
-    def _settings(self, repository: Repository | None) -> Settings:
-        if self.pooling:
-            return Settings(self.batch_tokens, Pooling(self.pooling))
-        if repository:
-            return Settings(self.batch_tokens, saved_pooling(repository))
-        return Settings(self.batch_tokens)
+    def _settings(self) -> Settings:
+        return replace(super()._settings(), pooling=self.pooling)
 
-    def _settings_in_memory(self, origin: str) -> Settings:
+    def _sentence_modules(self, files: ModelFiles) -> Repository | None:
+        repository = files.with_sentence_modules()
+        if repository and sentence_modules(repository)[0][1] != "":
+            raise InputError(
+                f"'{repository.source}' does not begin with a transformer in its top folder. If it "
+                "has one, load it with sentence-transformers and save it again."
+            )
+        return repository
+
+    def _sentence_modules_at(self, origin: str) -> Repository | None:
         # A network in memory does not hold its pooling, but the files that it came from do.
-        if origin and not self.pooling:
-            return self._settings(Repository.at(origin, self.revision))
-        return self._settings(None)
+        if not origin or (self.pooling and not Path(origin).exists()):
+            return None
+        return self._sentence_modules(ModelFiles.at(origin, self.revision))
