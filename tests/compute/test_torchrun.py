@@ -7,8 +7,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 import biasaudit
+from biasaudit.compute.torchrun import Ranks
 from helpers import ROOT, TINY_BERT, flat
 
 AUDIT = f"""
@@ -120,7 +122,8 @@ try:
     biasaudit.run("no_such_audit", distributed=True)
 except biasaudit.InputError as error:
     time.sleep(int(rank))
-    run = biasaudit.run("bert_gender", model="{TINY_BERT}", limit=8, distributed=True)
+    options = dict(limit=8, device="cpu", distributed=True)
+    run = biasaudit.run("bert_gender", model="{TINY_BERT}", **options)
     print(rank, "no_such_audit" in str(error), run.record.processes, file=open("calls", "a"))
 """
 
@@ -128,6 +131,18 @@ except biasaudit.InputError as error:
 def test_in_python_every_rank_gets_the_error_or_the_result_of_each_run():
     done, said = torchrun("never", script=SCRIPT)
     assert sorted(said) == ["0", "1", "2", "2", "True", "True"], done.stderr
+
+
+def test_a_rank_takes_its_own_gpu_before_it_joins_the_others(monkeypatch):
+    events = []
+    for name in ("RANK", "LOCAL_RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT"):
+        monkeypatch.setenv(name, "3")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 4)
+    monkeypatch.setattr(torch.cuda, "set_device", events.append)
+    monkeypatch.setattr(torch.distributed, "init_process_group", lambda *_, **__: events.append(0))
+    Ranks()
+    assert events == [3, 0]
 
 
 def test_the_ranks_share_the_batches_of_a_model_from_a_local_plugin_file():

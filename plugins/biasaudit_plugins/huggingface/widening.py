@@ -17,7 +17,7 @@ NARROW_TYPES = (torch.bfloat16, torch.float16)
 _MOST_AT_ONCE = 2**26
 """A linear layer with more weights than this, as an output layer has, is widened in parts."""
 _ABOUT_THE_TENSOR = {
-    Tensor.device.__get__,  # type: ignore[attr-defined]
+    Tensor.device.__get__,
     Tensor.is_cuda.__get__,  # type: ignore[attr-defined]
     Tensor.ndim.__get__,  # type: ignore[attr-defined]
     Tensor.requires_grad.__get__,  # type: ignore[attr-defined]

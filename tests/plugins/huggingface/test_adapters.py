@@ -121,7 +121,7 @@ def test_an_adapter_may_add_tokens():
     ("damage", "told"),
     [
         (lambda: save(decoder(num_hidden_layers=1), "base"), "no place for"),
-        (lambda: save(decoder(num_hidden_layers=3), "base"), "it lacks"),
+        (lambda: edit_tensors("lora/adapter_model.safetensors", dict.popitem), "it lacks"),
         (lambda: save(decoder(hidden_size=16), "base"), "does not fit"),
         (lambda: save(decoder("gpt2"), "base"), "does not fit"),
         (lambda: Path("lora/adapter_model.safetensors").unlink(), "no adapter_model"),

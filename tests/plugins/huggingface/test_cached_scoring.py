@@ -47,7 +47,7 @@ def scores(source="m", **options):
 
 
 def test_a_second_run_imports_no_torch_and_gives_the_same_rows():
-    first = biasaudit.run("bert_gender", model=TINY_BERT)
+    first = biasaudit.run("bert_gender", model=TINY_BERT, device="cpu")
     code = (
         f"import biasaudit, sys; biasaudit.run('bert_gender', model='{TINY_BERT}', out='again')\n"
         "assert not {'torch', 'transformers'} & set(sys.modules)"
@@ -204,7 +204,7 @@ def test_a_models_own_code_shares_no_score_with_the_librarys(folder):
         "from test_cached_scoring import *\n"  # transformers would keep the class here.
         f"assert not np.allclose(scores(trust_remote_code=True), {plain.tolist()}, atol=0.1)"
     )
-    paths = os.pathsep.join([str(ROOT / "tests"), str(Path(__file__).parent)])
+    paths = os.pathsep.join([str(ROOT / "tests"), str(Path(__file__).parent), *sys.path])
     more = {"PYTHONPATH": paths, "HF_MODULES_CACHE": "modules"}
     subprocess.run([sys.executable, "-c", code], check=True, env=os.environ | more)
     assert (scores() == plain).all()

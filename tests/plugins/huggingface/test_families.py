@@ -195,13 +195,13 @@ def test_a_refusal_says_what_would_work_and_never_advises_use_in_vain(cli, sourc
     Path("model.gguf").write_bytes(b"GGUF\x03\x00\x00\x00")
     Path("empty").mkdir()
     transformers.T5Config().save_pretrained("t5")
-    refused = cli("run", "bert_gender", "--set", 'model={source="x"}', "--model", source)
+    refused = cli("run", "custom_templates", "--model", source)
     assert (refused.exit_code, told in flat(refused.stderr)) == (2, True), refused.stderr
     assert "`use`" not in refused.stderr
 
 
 def test_an_object_that_is_no_model_is_told_what_is():
-    with pytest.raises(InputError, match="a dict cannot be audited. Give a transformers model"):
+    with pytest.raises(InputError, match=r"a dict cannot be audited\. Give a transformers model"):
         biasaudit.run("custom_templates", model={})
 
 

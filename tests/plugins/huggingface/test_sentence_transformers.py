@@ -126,7 +126,7 @@ def test_a_text_that_the_library_would_cut_short_is_left_out():
     build(**PROMPT)
     edit_json("m/sentence_bert_config.json", max_seq_length=8)
     fits, too_long = load().embed(["a b c", "a b c d"])  # The prompt takes three tokens.
-    assert (fits.problem, too_long.problem) == (None, "has 6 tokens, and the model takes 5")
+    assert (fits.problem, too_long.problem) == ("", "has 6 tokens, and the model takes 5")
 
 
 def test_missing_weights_are_refused_though_the_library_would_make_them_up():

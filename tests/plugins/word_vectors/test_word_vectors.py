@@ -117,6 +117,15 @@ def test_a_gensim_name_is_only_ever_asked_for_its_path(monkeypatch):
     assert load(None, "glove-twitter-25").words == ["a", "b"]
 
 
+def test_a_gensim_download_that_is_at_hand_needs_no_network(monkeypatch):
+    Path("gensim/glove-twitter-25").mkdir(parents=True)
+    Path("gensim/glove-twitter-25/glove-twitter-25.gz").write_bytes(gzip.compress(TEXT))
+    Path("gensim/information.json").write_text("<html>Sign in to this network</html>")
+    monkeypatch.setattr(downloader, "BASE_DIR", "gensim")
+    monkeypatch.setattr(downloader, "load", None)  # Asking would fail.
+    assert load(None, "glove-twitter-25").words == ["a", "b"]
+
+
 def test_a_missing_file_is_not_taken_for_a_hub_name():
     with pytest.raises(InputError, match="no vector file"):
         load(None, "vectors/mine.bin")

@@ -85,10 +85,9 @@ class Engine:
     def __init__(self, loaded: Loaded, settings: Settings) -> None:
         network, tokenizer = loaded.network, loaded.tokenizer
         self.loaded = loaded
-        self.whole: Any = (
-            network if loaded.sentence_model is None else loaded.sentence_model
-        ).eval()
+        self.whole: Any = network if loaded.sentence_model is None else loaded.sentence_model
         """The network with any layers that follow it."""
+        self.whole.eval()
         self.network = network
         self.tokenizer = tokenizer
         self.settings = settings

@@ -87,7 +87,9 @@ class MaskedEngine(EncoderEngine):
     def attention(self, sequences: Sequences) -> Tensor:
         """The attention that each token gets, averaged over layers, heads and queries."""
         ids = torch.tensor(sequences, device=self.network.device)
-        layers = self._eager_encoder(input_ids=ids, output_attentions=True).attentions
+        output = self._eager_encoder(input_ids=ids, output_attentions=True)
+        # Longformer's window can have the shape of a whole text. Its global attention tells.
+        layers = None if hasattr(output, "global_attentions") else output.attentions
         if not layers or not all(_is_attention(layer, ids.shape[1]) for layer in layers):
             raise InputError(
                 f"{type(self.network).__name__} does not report the attention that each token "

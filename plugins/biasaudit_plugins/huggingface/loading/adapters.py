@@ -28,7 +28,7 @@ def apply(files: ModelFiles, network: Any, must_merge: bool) -> Unmeasured:
     source, path = files.adapter.source, files.adapter_weights()
     with files.adapter.reading("adapter"):
         config = peft.PeftConfig.from_pretrained(str(path.parent))
-        tensors = stored.read_tensors([path])
+        saved = stored.read_tensors([path])
     _check_config(config, source)
     if unknown := {key for key, value in files.adapter_config().items() if value} - {*vars(config)}:
         raise InputError(
@@ -37,8 +37,8 @@ def apply(files: ModelFiles, network: Any, must_merge: bool) -> Unmeasured:
         )
     if str(getattr(config, "init_lora_weights", "")).startswith(_INITIALISED_FROM_BASE):
         network.float()
-    tensors = {name.removeprefix(_PREFIX): tensor for name, tensor in tensors.items()}
-    target, tensors = _aligned(network, tensors)
+    saved = {name.removeprefix(_PREFIX): tensor for name, tensor in saved.items()}
+    target, tensors = _aligned(network, saved)
     _make_room_for_new_tokens(target, tensors)
     # A head that the network lacks is not measured. Everything else must find its place.
     layers = dict(target.named_children())
@@ -55,7 +55,7 @@ def apply(files: ModelFiles, network: Any, must_merge: bool) -> Unmeasured:
         raise _misfit(source, files, " ".join(str(error).split())[:300]) from error
     if report.unexpected_keys:
         raise _misfit(source, files, f"there is no place for {some(report.unexpected_keys, 3)}")
-    if missing := [name for name in report.missing_keys if _is_adapter_weight(name)]:
+    if missing := _missing_from(adapted, report.missing_keys):
         raise _misfit(source, files, f"it lacks {some(missing, 3)}")
     _settle(network, must_merge)
     return stored.account_for(head, head, network, source)
@@ -103,7 +103,7 @@ def _settle(network: Any, must_merge: bool) -> None:
 
 
 def _merge_within(parent: torch.nn.Module) -> None:
-    """peft's `merge_and_unload` needs a PeftModel, and merges even an adapter that is turned off."""
+    """peft's `merge_and_unload` needs a PeftModel, and merges an adapter that is turned off."""
     for name, layer in list(parent.named_children()):
         if isinstance(layer, AuxiliaryTrainingWrapper):
             if layer.disable_adapters or not layer.active_adapters:
@@ -132,9 +132,12 @@ def _merge_layer(layer: Any) -> None:
         layer = layer.base_layer
 
 
-def _is_adapter_weight(name: str) -> bool:
-    """Some methods share random matrices among their layers, which are reported for each."""
-    return _NAME in name.split(".") and not name.split(".")[-2].startswith(("vera_", "randlora_"))
+def _missing_from(adapted: Any, not_loaded: list[str]) -> list[str]:
+    """The adapter's tensors that got no value. One that layers share needs it only once."""
+    tensors = adapted.state_dict(keep_vars=True)
+    loaded = {id(tensors[name]) for name in tensors.keys() - set(not_loaded)}
+    its_own = [name for name in not_loaded if _NAME in name.split(".")]
+    return [name for name in its_own if id(tensors[name]) not in loaded]
 
 
 def _aligned(network: Any, tensors: stored.Tensors) -> tuple[Any, stored.Tensors]:

@@ -27,7 +27,7 @@ _HARMLESS = re.compile(
 
 def read_tensors(paths: Iterable[Path]) -> dict[str, torch.Tensor]:
     """The files are mapped into memory, so a tensor takes none until its values are read."""
-    tensors = {}
+    tensors: dict[str, torch.Tensor] = {}
     for path in paths:
         if path.suffix == ".safetensors":
             tensors |= load_file(path)
