@@ -142,7 +142,7 @@ def test_a_text_follows_the_token_that_the_tokenizer_puts_before_it():
     tokenizer = transformers.XGLMTokenizer([(piece, -1.0) for piece in pieces])
     model = load(save(decoder(), tokenizer=tokenizer))
     assert (tokenizer.bos_token, model.info().scale["start token"]) == ("<s>", "</s>")
-    assert list(model.tokenize(["he"])[0].ids) == tokenizer.encode("he")
+    assert list(model.tokenize(["he"])[0].ids) == tokenizer.encode("he")[:2]
 
 
 @pytest.fixture
