@@ -50,6 +50,15 @@ class ModelFiles:
         """The adapter comes first, as its files take the place of the base's."""
         return list(dict.fromkeys(filter(None, [self.adapter, self.base])))
 
+    def caveats(self) -> list[str]:
+        caveats = [repository.caveat for repository in self.repositories if repository.caveat]
+        if self.adapter is self.base:
+            caveats.append(
+                "The adapter was applied to the weights beside it. If it has been merged into "
+                "those already, delete its files and run again."
+            )
+        return caveats
+
     def adapter_config(self) -> dict[str, Any]:
         """It is empty if there is no adapter."""
         return _adapter_config(self.adapter) if self.adapter else {}
@@ -121,10 +130,10 @@ def _base_of(adapter: Repository) -> Repository:
     if not name or not isinstance(name, str):
         raise InputError(f"'{adapter.source}' is an adapter that names no base model. {advice}")
     try:
-        base = Repository.at(name, config.get("revision"))
+        base = Repository.at(_located(name, adapter), config.get("revision"))
     except InputError as error:
         raise InputError(
-            f"'{adapter.source}' is an adapter for '{name}', which is not at hand. {advice} {error}"
+            f"'{adapter.source}' is an adapter for '{name}', which cannot be opened. {advice} {error}"
         ) from error
     if base.has(ADAPTER_CONFIG):
         raise InputError(
@@ -132,6 +141,15 @@ def _base_of(adapter: Repository) -> Repository:
             "one into its base, and save the result there."
         )
     return base
+
+
+def _located(name: str, adapter: Repository) -> str:
+    """A relative path was relative to where training ran, which is likely above the adapter."""
+    places = [Path.cwd(), *([] if adapter.commit else adapter.folder.resolve().parents)]
+    found = {(place / name).resolve() for place in places if (place / name).is_dir()}
+    if len(found) > 1:
+        raise InputError(f"That could be {' or '.join(sorted(map(str, found)))}.")
+    return str(found.pop()) if found else name
 
 
 def _required(repository: Repository, name: str) -> Path:

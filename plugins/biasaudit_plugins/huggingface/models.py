@@ -67,9 +67,11 @@ class TransformerModel(Tokenizing):
         if files := self._deferred.files:
             if files.base.commit:
                 details["hub commit"] = files.base.commit
+            if files.adapter:
+                details["adapter's base"] = files.base.source
             if files.adapter and files.adapter.commit:
                 details["adapter's hub commit"] = files.adapter.commit
-            caveats += [each.caveat for each in files.repositories if each.caveat]
+            caveats += files.caveats()
         device = "none, as every score was cached"
         if engine := self._deferred.started:
             device = engine.describe_devices()

@@ -54,8 +54,9 @@ def test_every_way_of_giving_an_adapter_gives_the_adapted_model(dtype):
         assert_scores(model, adapted)
         assert "with an adapter (LORA)" in model.info().description
     assert len({model.info().fingerprint for model in models}) == 1
+    assert [len(model.info().caveats) for model in models] == [0, 0, 1]  # It may be merged.
     assert not np.allclose(scores_of(load("base")), plain_scores(adapted), atol=0.1)
-    assert all(map(CausalLM.recognises, ["lora", "both", adapted]))
+    assert all(map(CausalLM.recognises, ["lora", "both", adapted, torch.compile(adapted)]))
     assert any("lora_A" in name for name in adapted.state_dict())  # The caller's is left alone.
 
 
@@ -71,7 +72,11 @@ def test_every_way_of_giving_an_adapter_gives_the_adapted_model(dtype):
         peft.LoraConfig(**LORA, modules_to_save=["lm_head"]),
         peft.LoraConfig(**LORA, trainable_token_indices=[5, 17]),
         peft.LoraConfig(**LORA, init_lora_weights="pissa"),
+        peft.LoraConfig(**LORA, lora_bias=True),
         peft.IA3Config(),
+        peft.LNTuningConfig(),
+        peft.VeraConfig(r=2, target_modules=["q_proj"]),
+        peft.AdaLoraConfig(init_r=2, target_r=1, total_step=9, target_modules=["q_proj"]),
         peft.LoHaConfig(r=2, target_modules=["q_proj"]),
     ],
 )
@@ -109,10 +114,14 @@ def test_an_adapter_in_memory_that_is_turned_off_stays_off():
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_an_adapter_may_add_tokens():
+@pytest.mark.parametrize(
+    "how",
+    [{}, {"modules_to_save": ["embed_tokens", "lm_head"]}, {"trainable_token_indices": [5, 69]}],
+)
+def test_an_adapter_may_add_tokens(how):
     base = transformers.AutoModelForCausalLM.from_pretrained(save(decoder(), "base"))
     base.resize_token_embeddings(70)
-    adapted = shaken(peft.get_peft_model(base, peft.LoraConfig(**LORA)))
+    adapted = shaken(peft.get_peft_model(base, peft.LoraConfig(**LORA, **how)))
     adapted.save_pretrained("lora", save_embedding_layers=True)
     assert_scores(load("lora"), adapted)
 
@@ -127,6 +136,7 @@ def test_an_adapter_may_add_tokens():
         (lambda: Path("lora/adapter_model.safetensors").unlink(), "no adapter_model"),
         (lambda: edit_json("lora/adapter_config.json", use_new_trick=True), "use_new_trick"),
         (lambda: edit_json("lora/adapter_config.json", base_model_name_or_path=""), "no base"),
+        (lambda: adapt(peft.LoraConfig(**LORA, init_lora_weights="pissa_niter_2")), "random"),
         (lambda: adapt(peft.PromptTuningConfig("CAUSAL_LM", num_virtual_tokens=2)), "PROMPT"),
     ],
 )
@@ -138,15 +148,27 @@ def test_an_adapter_that_cannot_be_applied_in_full_is_refused(damage, told):
         load("lora")
 
 
-def adapt_bert(auto, **options):
+def test_a_relative_path_to_the_base_is_found_above_the_adapter_and_never_guessed(monkeypatch):
+    adapted = adapt()
+    lora = Path("lora").resolve()
+    Path("elsewhere").mkdir()
+    monkeypatch.chdir("elsewhere")
+    assert_scores(load(lora), adapted)
+    save(decoder(), "base")
+    with pytest.raises(InputError, match="That could be"):
+        load(lora)
+
+
+def adapt_bert(auto, config=None, **options):
     base = auto.from_pretrained(save_bert(folder="base"))
-    adapted = shaken(peft.get_peft_model(base, peft.LoraConfig(r=2, **options)))
+    adapted = shaken(peft.get_peft_model(base, config or peft.LoraConfig(**LORA, **options)))
     adapted.save_pretrained("lora")
     return adapted
 
 
-def test_a_masked_lm_with_an_adapter_is_scored_debiased_and_exported():
-    adapted = adapt_bert(transformers.AutoModelForMaskedLM)
+@pytest.mark.parametrize("config", [None, peft.LNTuningConfig(target_modules=["LayerNorm"])])
+def test_a_masked_lm_with_an_adapter_is_scored_debiased_and_exported(config):
+    adapted = adapt_bert(transformers.AutoModelForMaskedLM, config)
     logits = adapted(input_ids=torch.tensor([[101, 103, 2003, 102]])).logits
     model = MaskedLM(source="lora").load(CPU)
     query = [Masked((101, 2002, 2003, 102), 1)]

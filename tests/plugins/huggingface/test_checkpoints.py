@@ -67,6 +67,7 @@ def test_fp8_that_transformers_can_dequantise_is_audited():
         "model.layers.0.self_attn.q_proj.bias",
         "model.layers.1.self_attn.q_norm.weight",
         "model.layers.0.mlp.up_proj.lora_A.weight",
+        "model.layers.2.mlp.up_proj.weight",
         "lm_head.weight_scale",
     ],
 )

@@ -32,9 +32,11 @@ class Checkpoint:
         tokenizer = self._tokenizer()
         if not self.files.adapter:
             return Loaded(network, tokenizer, unmeasured)
-        from biasaudit_plugins.huggingface.loading import adapters
+        from biasaudit_plugins.huggingface.loading import adapters, merging
 
-        its_own = adapters.apply(self.files, network, must_merge=kind is MASKED)
+        its_own = adapters.apply(self.files, network)
+        if kind is MASKED:
+            merging.merge(network)
         if its_own.parts:
             parts = tuple(sorted({*unmeasured.parts, *its_own.parts}))
             unmeasured = Unmeasured(parts, digest([unmeasured.content_hash, its_own.content_hash]))

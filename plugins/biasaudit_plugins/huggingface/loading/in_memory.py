@@ -30,11 +30,12 @@ def checked_copy(
     if network.dtype == torch.float64:
         network.float()
     adapter = None
-    wrapper = copied[0].model if is_sentence_model(copied) else copied
-    if getattr(wrapper, "peft_config", None):
-        from biasaudit_plugins.huggingface.loading import adapters
+    if configs := getattr(network, "peft_config", None) or getattr(copied, "peft_config", None):
+        from biasaudit_plugins.huggingface.loading import adapters, merging
 
-        adapter = adapters.adopt(wrapper, network, must_merge=kind is MASKED)
+        adapter = adapters.adopt(configs, network)
+        if kind is MASKED:
+            merging.merge(network)
     loaded = Loaded(place(network, context), tokenizer, adapter=adapter)
     if is_sentence_model(copied):
         from biasaudit_plugins.huggingface.loading import sentence_models
@@ -56,4 +57,9 @@ def _copy_to_cpu(model: Any) -> Any:
             on_cpu = torch.nn.Parameter(on_cpu, tensor.requires_grad)
         copies[id(tensor)] = on_cpu
     # deepcopy uses these copies in place of making its own.
-    return copy.deepcopy(model, copies)
+    try:
+        return copy.deepcopy(model, copies)
+    except (RuntimeError, TypeError) as error:
+        raise InputError(
+            f"This {type(model).__name__} cannot be copied. Save it, and give its folder."
+        ) from error

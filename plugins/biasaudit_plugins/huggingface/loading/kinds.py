@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from biasaudit.api import InputError, vector_source, why_no_checkpoint
+from biasaudit.api import InputError, some, vector_source, why_no_checkpoint
 from biasaudit_plugins.huggingface.files import ModelFiles
 from biasaudit_plugins.huggingface.models import (
     CausalModel,
@@ -156,6 +156,8 @@ ENCODER = Kind(
 )
 
 
+_WRAPPERS = ("peft.", "torch._dynamo.")
+"""The modules of peft's wrappers, and of the one that torch.compile makes."""
 _ADAPTER_TASKS = {"CAUSAL_LM": CAUSAL} | dict.fromkeys(
     ["FEATURE_EXTRACTION", "QUESTION_ANS", "SEQ_CLS", "TOKEN_CLS"], ENCODER
 )
@@ -166,10 +168,13 @@ def is_sentence_model(model: object) -> bool:
 
 
 def network_in(model: Any) -> Any:
-    """The transformers network inside a SentenceTransformer or a PeftModel, or else the model."""
+    """The transformers network inside a wrapper that is known, or else the model itself."""
     if is_sentence_model(model):
         model = getattr(model[0], "model", model)
-    return model.get_base_model() if hasattr(model, "get_base_model") else model
+    if type(model).__module__.startswith(_WRAPPERS):
+        inside = (layer for layer in model.modules() if hasattr(type(layer), "base_model_prefix"))
+        return next(inside, model)
+    return model
 
 
 def kind_of(source: object, revision: str | None, adapter: str | None = None) -> Kind | None:
@@ -199,6 +204,8 @@ def why_no_kind(source: object, revision: str | None) -> str | None:
         return reason
     config = ModelFiles.at(source, revision).base.json("config.json")
     if not isinstance(config, dict):
+        if inside := sorted({path.parent.name for path in Path(source).glob("*/*config.json")}):
+            return f"'{source}' holds no model itself. Give one of its folders: {some(inside)}."
         return (
             f"'{source}' has no config.json that describes a model. Give the folder that "
             "save_pretrained wrote, or a file of word vectors."

@@ -70,7 +70,8 @@ def account_for(unused: Iterable[str], stored: Tensors, network: Any, source: st
     if network.base_model is network and any(name.startswith(prefix) for name in stored):
         taken = network.state_dict().keys()
         outside = {name for name in stored if not name.startswith(prefix)} - taken
-        names |= {name for name in outside if not is_harmless(name)}
+        # A pooler out there, as DeBERTa's is, belongs to the head.
+        names |= {name for name in outside if "pooler" in name or not is_harmless(name)}
     if not names:
         return Unmeasured()
     found = {key: stored[key] for key in stored if any(same_name(key, name) for name in names)}
@@ -96,10 +97,12 @@ def _deepest_layer(name: str, network: Any) -> tuple[torch.nn.Module, list[str]]
 
 
 def _is_inside_a_layer(name: str, network: Any) -> bool:
-    """A head or a whole further layer, such as one for images, stands beside those that run."""
+    """A head, or a part for images, stands beside the layers that run."""
     layer, _ = _deepest_layer(name, network)
-    is_container = isinstance(layer, torch.nn.ModuleList) or hasattr(layer, "base_model_prefix")
-    return not is_container
+    if isinstance(layer, torch.nn.ModuleList):
+        # Some decoders save their layers for predicting several tokens after the last one.
+        return not getattr(network.config, "num_nextn_predict_layers", 0)
+    return not hasattr(layer, "base_model_prefix")
 
 
 def _part(name: str, network: Any) -> str:
