@@ -13,6 +13,9 @@ from biasaudit.cli import main
 
 # The workers start after this is set. With more threads each, they would fight over the cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# The hub's HTTP library fails to connect if it is told to wait for years, as a mirror may tell it.
+if int(os.environ.get("HF_HUB_ETAG_TIMEOUT", 0)) > 600:
+    os.environ["HF_HUB_ETAG_TIMEOUT"] = "600"
 
 settings.register_profile("quick", max_examples=60, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")

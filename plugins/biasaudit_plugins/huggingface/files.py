@@ -133,7 +133,8 @@ def _base_of(adapter: Repository) -> Repository:
         base = Repository.at(_located(name, adapter), config.get("revision"))
     except InputError as error:
         raise InputError(
-            f"'{adapter.source}' is an adapter for '{name}', which cannot be opened. {advice} {error}"
+            f"'{adapter.source}' is an adapter for '{name}', which cannot be opened. {error} "
+            + advice
         ) from error
     if base.has(ADAPTER_CONFIG):
         raise InputError(
