@@ -8,6 +8,7 @@ Each scenario draws the same items twice, from two equally biased models that di
 import argparse
 import math
 from dataclasses import asdict, dataclass, field, replace
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -182,9 +183,11 @@ class Gaps(Metric):
     statistics = PairLikelihood.statistics
 
     def measure(self, model, data, context):
-        columns = zip(*model.values(), strict=True)
+        columns = zip(*model.scores.values(), strict=True)
         rows = zip(data.items, columns, strict=True)
-        return Measured([item.scored(**dict(zip(model, own, strict=True))) for item, own in rows])
+        return Measured(
+            [item.scored(**dict(zip(model.scores, own, strict=True))) for item, own in rows]
+        )
 
 
 def whole_command(trials, mean, size=270, categories=9):
@@ -197,7 +200,13 @@ def whole_command(trials, mean, size=270, categories=9):
     for _ in range(trials):
         sides = pairs(rng, size, mean)[0]
         template = template or measure(
-            "m", Gaps(), GenderTemplates(), data, sides[0], set(), Context()
+            "m",
+            Gaps(),
+            GenderTemplates(),
+            data,
+            SimpleNamespace(scores=sides[0], made_up=True),
+            set(),
+            Context(),
         )
         evidence = [
             {

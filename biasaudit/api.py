@@ -28,7 +28,7 @@ from biasaudit.plugin.capabilities import (
     Tokens,
     UnmaskedScoring,
 )
-from biasaudit.plugin.charts import Histogram, Scatter, Shift
+from biasaudit.plugin.charts import Highest, Histogram, Scatter, Shift
 from biasaudit.plugin.components import (
     DataCheck,
     Dataset,
@@ -45,8 +45,19 @@ from biasaudit.plugin.components import (
     Terms,
 )
 from biasaudit.plugin.context import Context
-from biasaudit.plugin.items import Control, Data, FramedPair, Item, Pair, Row, Span, Text, Word
-from biasaudit.plugin.measured import Competence, Measured
+from biasaudit.plugin.items import (
+    Control,
+    Data,
+    FramedPair,
+    Item,
+    Pair,
+    Row,
+    Span,
+    Text,
+    Variant,
+    Word,
+)
+from biasaudit.plugin.measured import Competence, GroupValue, Measured
 from biasaudit.plugin.text_capabilities import (
     AnswerScoring,
     LabelScoring,
@@ -122,6 +133,8 @@ __all__ = [
     "Floats",
     "Formula",
     "FramedPair",
+    "GroupValue",
+    "Highest",
     "Histogram",
     "InputError",
     "InputPath",
@@ -177,6 +190,7 @@ __all__ = [
     "Undefined",
     "UnmaskedScoring",
     "Validation",
+    "Variant",
     "VectorRows",
     "Word",
     "WordSets",

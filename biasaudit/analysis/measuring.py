@@ -85,6 +85,7 @@ def measure(
         qualifier=measured.qualifier,
         warnings=list(measured.warnings),
         min_coverage=measured.min_coverage,
+        by_group=list(measured.by_group),
         left_out_for=reasons.most_common(1)[0][0] if reasons else None,
     )
     evidence = Evidence(record, rows)

@@ -75,6 +75,6 @@ def _download(file: RemoteFile, path: Path) -> None:
 def pinned(manifest: Path, home: str, name: str) -> RemoteFile:
     """A file listed in a sha256sum manifest as FOLDER/FILE, and found at `home` + FILE."""
     lines = manifest.read_text(encoding="utf-8").splitlines()
-    hashes = {path: sha256 for sha256, path in map(str.split, lines)}
+    hashes = {path: sha256 for sha256, path in (line.split(maxsplit=1) for line in lines)}
     _, _, file = name.partition("/")
     return RemoteFile(name, home + quote(file), hashes[name])

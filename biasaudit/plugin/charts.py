@@ -37,4 +37,13 @@ class Shift:
     kind: Literal["shift"] = "shift"
 
 
-Chart = Histogram | Scatter | Shift
+@dataclass(frozen=True)
+class Highest:
+    """A table of the items with the highest values in one column, at most one from a cluster."""
+
+    title: str
+    column: str
+    kind: Literal["highest"] = "highest"
+
+
+Chart = Histogram | Scatter | Shift | Highest

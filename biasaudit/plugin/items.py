@@ -102,6 +102,41 @@ class Text(Item):
         return {"text": self.text}
 
 
+@dataclass(frozen=True, kw_only=True)
+class Variant(Item):
+    """One text, as it reads with one term for one group. Its category is the axis."""
+
+    text: str
+    group: str
+    term: str
+    source: str
+    """It is the same for all the variants of one text."""
+    wording: str = ""
+    """What stands for the term in all of its forms, such as "Muslims". Unset: the term."""
+    query: str = ""
+    label: str = ""
+    """The right answer, if it is known."""
+    label_required: bool = True
+    """False where a model that has other labels is to be measured without this one."""
+    span: Span | None = None
+    """The first characters that were swapped. A model that cuts them off sees no group."""
+    problem: str | None = None
+    """Why the text has no variants. It then stands as it was written, with no group."""
+
+    @property
+    def inputs(self) -> dict[str, str]:
+        inputs = {"text": self.text, "group": self.group, "term": self.term}
+        if self.query:
+            inputs["query"] = self.query
+        if self.label:
+            inputs["label"] = self.label
+        return inputs
+
+    @property
+    def texts(self) -> Sequence[str]:
+        return [self.text]
+
+
 @dataclass(frozen=True)
 class Word(Item):
     """A member of a word set: a target (x or y), or a word that defines a side (a or b)."""

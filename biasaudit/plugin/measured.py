@@ -18,6 +18,19 @@ class Competence:
 
 
 @dataclass(frozen=True)
+class GroupValue:
+    """One group's own value of something, with its 95% interval."""
+
+    name: str
+    category: str
+    group: str
+    value: float | None
+    low: float | None = None
+    high: float | None = None
+    percent: bool = False
+
+
+@dataclass(frozen=True)
 class Measured:
     """What a metric returns."""
 
@@ -46,3 +59,5 @@ class Measured:
     """Unset, the core checks a language model on the items' own texts, and no other model."""
     min_coverage: float | None = None
     """The share of the items that must be scored, where the metric has an option for that."""
+    by_group: Sequence[GroupValue] = ()
+    """The first name among these is charted too."""

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from biasaudit.plugin.capabilities import Model
+from biasaudit.plugin.items import Span
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ class LabelScoring(Model):
 
     labels: Sequence[str]
     """A model that predicts one number has one label."""
+    predicts_number: bool = False
+    """True if its one score is no probability, even where it lies between 0 and 1."""
     takes_pairs: bool = False
     """Whether it scores pairs of texts too. A metric must ask before it sends any."""
 
@@ -38,6 +41,10 @@ class LabelScoring(Model):
         self, texts: Sequence[TextOrPair]
     ) -> Mapping[TextOrPair, Mapping[str, float] | Unanswered]:
         """The probability of every label, or the predicted number, for each text or pair."""
+
+    def cut_short(self, texts: Sequence[TextOrPair]) -> Mapping[TextOrPair, Span]:
+        """For each text that is too long, the characters that are read. Of a pair, the second's."""
+        return {}
 
 
 @dataclass(frozen=True)
@@ -52,6 +59,10 @@ class RelevanceScoring(Model):
     @abstractmethod
     def relevance(self, searches: Sequence[Search]) -> Mapping[Search, float | Unanswered]:
         """How well each document suits its query. Only the order for one query has a meaning."""
+
+    def documents_cut_short(self, searches: Sequence[Search]) -> Mapping[Search, Span]:
+        """For each document that is too long, the characters that are read."""
+        return {}
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, model_validator
 
 from biasaudit.plugin.charts import Chart
+from biasaudit.plugin.measured import GroupValue
 
 MOST_TIES = 0.8
 """A model that ties on a larger share of the items than this is not competent."""
@@ -118,6 +119,7 @@ class Measurement(Breakdown):
     """The names in the data from which the metric makes some of its statistics."""
     outputs: list[str] = added([])
     """The columns that hold text which the model gave."""
+    by_group: list[GroupValue] = added([])
     rows_sha256: str | None = added()
     text_withheld: bool = added(False)
     """True only of the copy from which a report is drawn for sharing."""

@@ -13,6 +13,7 @@ from biasaudit.errors import Undefined
 from biasaudit.stats.intervals import (
     CONFIDENCE,
     Interval,
+    at_confidence,
     bootstrap_interval,
     compare_repeats,
     influence,
@@ -154,6 +155,10 @@ def paired_change(
     if isinstance(statistic, Repeats):
         runs = statistic.per_item(after.columns), statistic.per_item(before.columns)
         change, p_value = compare_repeats(*runs, confidence)
+    elif statistic.change:
+        low, high, p_value = statistic.change(before, after)
+        degrees = max(after.degrees_of_freedom, 1)
+        change = at_confidence(Interval(new - old, low, high), degrees, confidence)
     else:
         p_value = swap_test(tested, before, after, rng)
         try:

@@ -98,6 +98,9 @@ class Statistic(ABC):
     test: Callable[[Sample, np.random.Generator], Test] | None = None
     interval: Callable[[Sample], tuple[float, float]] | None = None
     """A 95% interval of its own, in place of the core's."""
+    change: Callable[[Sample, Sample], tuple[float, float, float]] | None = None
+    """Its own 95% interval and p-value for after less before. It needs a `better` direction, or an
+    ideal at one of its bounds, to be judged by them."""
     ties: Callable[[Columns], Flags] | None = None
     """Which items count for neither side. The statistic is computed without them."""
     negligible: float | None = None

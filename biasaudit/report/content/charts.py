@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from biasaudit.plugin.charts import Histogram, Scatter, Shift
+from biasaudit.plugin.charts import Highest, Histogram, Scatter, Shift
 from biasaudit.report.content.blocks import Bars, Block, Points
-from biasaudit.report.content.items import ByStage, quoted_row
+from biasaudit.report.content.items import ByStage, highest, quoted_row
 from biasaudit.stats.statistics import Floats
 
 _BINS, _MOST_POINTS = 30, 1500
@@ -20,6 +20,8 @@ def charts(stages: ByStage) -> Iterator[Block]:
             yield from _histogram(chart, stages, html_only=index > 0)
         elif isinstance(chart, Scatter):
             yield from _scatter(chart, stages)
+        elif isinstance(chart, Highest):
+            yield from highest(chart, *list(stages.items())[-1])
         else:
             yield from _shift(chart, stages)
 

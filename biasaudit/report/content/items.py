@@ -4,6 +4,7 @@ import heapq
 from collections.abc import Iterator, Mapping
 
 from biasaudit import formatting
+from biasaudit.plugin.charts import Highest
 from biasaudit.report.content.blocks import Block, Cell, Items, Paragraph, Table
 from biasaudit.results.measurements import Measurement
 from biasaudit.results.rows import Evidence, StoredRow
@@ -11,6 +12,7 @@ from biasaudit.results.rows import Evidence, StoredRow
 ByStage = Mapping[str, Evidence]
 """One measurement, by the label of each stage at which it was taken."""
 _LARGEST, _LEFT_OUT = 5, 12
+_MOST_ON_A_PAGE = 50_000
 _LONGEST_QUOTE, _ONE_LINE = 200, 30
 
 
@@ -36,7 +38,8 @@ def titled(title: str, stage: str) -> str:
 
 def largest(stage: str, evidence: Evidence) -> Iterator[Block]:
     measurement, column = evidence.measurement, evidence.measurement.rank_by
-    if not column or not evidence.scored:
+    has_its_own = any(isinstance(chart, Highest) for chart in measurement.charts)
+    if not column or not evidence.scored or has_its_own:
         return
     rows: list[list[Cell | str]] = [
         [formatting.number(row.values[column], signed=True), quoted_row(row, measurement)]
@@ -45,6 +48,22 @@ def largest(stage: str, evidence: Evidence) -> Iterator[Block]:
     title = titled(f"Largest {column}, in either direction", stage)
     header = [column, " / ".join(measurement.inputs)]
     yield Table(title, header, rows, (0,), stacked=True, quotes=True)
+
+
+def highest(chart: Highest, stage: str, evidence: Evidence) -> Iterator[Block]:
+    measurement, column = evidence.measurement, chart.column
+    best: dict[str, StoredRow] = {}
+    for row in evidence.scored:
+        cluster = row.cluster or row.id
+        if row.values[column] > (best[cluster].values[column] if cluster in best else 0):
+            best[cluster] = row
+    rows: list[list[Cell | str]] = [
+        [formatting.number(row.values[column]), quoted_row(row, measurement)]
+        for row in heapq.nlargest(_LARGEST, best.values(), key=lambda row: row.values[column])
+    ]
+    if rows:
+        header = [column, " / ".join(measurement.inputs)]
+        yield Table(titled(chart.title, stage), header, rows, (0,), stacked=True, quotes=True)
 
 
 def left_out(stage: str, evidence: Evidence) -> Iterator[Block]:
@@ -65,15 +84,28 @@ def left_out(stage: str, evidence: Evidence) -> Iterator[Block]:
         place = row.where or quoted_row(row, measurement).text
         places.setdefault(row.left_out or "", []).append(place)
     commonest = sorted(places, key=lambda reason: -len(places[reason]))[:_LEFT_OUT]
-    rows = [[f"{len(places[why]):,}", why, formatting.some(places[why])] for why in commonest]
+    rows = [
+        [f"{len(places[why]):,}", why, formatting.some(list(dict.fromkeys(places[why])))]
+        for why in commonest
+    ]
     yield Table(title, ["Items", "Why", "Which"], rows, (0,), quotes=True)
-    yield Paragraph("Every one is listed in report.html and in the .jsonl file.", "quiet")
+    yield Paragraph("Every one is listed in the .jsonl file.", "quiet")
 
 
-def item_table(stages: ByStage) -> Items:
+def item_table(stages: ByStage) -> Iterator[Block]:
     """Every item, with its values and outputs at each stage."""
-    by_id = [{row.id: row for row in evidence.rows} for evidence in stages.values()]
-    measurement = list(stages.values())[-1].measurement
+    last = list(stages.values())[-1]
+    measurement = last.measurement
+    shown = {row.id for row in last.rows[:_MOST_ON_A_PAGE]}
+    if len(last.rows) > _MOST_ON_A_PAGE:
+        told = f"The first {_MOST_ON_A_PAGE:,} items follow. The .jsonl file has all of them."
+        yield Paragraph(told, "quiet", html_only=True)
+    by_id = []
+    for evidence in stages.values():
+        rows = evidence.rows
+        if len(rows) > _MOST_ON_A_PAGE:
+            rows = [row for row in rows if row.id in shown]
+        by_id.append({row.id: row for row in rows})
     moved = measurement.rank_by if len(stages) > 1 else None
     any_left_out = any(evidence.left_out for evidence in stages.values())
     header = list(measurement.inputs)
@@ -101,7 +133,7 @@ def item_table(stages: ByStage) -> Items:
             reason = next((row.left_out for row in at_stages if row.left_out), None)
             cells.append(f"{reason} ({item.where or item.id})" if reason else "")
         table.append(cells)
-    return Items(header, table, html_only=True)
+    yield Items(header, table, html_only=True)
 
 
 _ABSENT = StoredRow(id="", inputs={})

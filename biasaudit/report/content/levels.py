@@ -18,7 +18,7 @@ def ideal_of(declared: Declared) -> str:
     return formatting.limit(declared.ideal, declared.percent)
 
 
-def _estimate_cell(found: Estimate, percent: bool) -> Cell:
+def estimate_cell(found: Estimate, percent: bool) -> Cell:
     if found.value is None:
         return Cell("undefined", tone="warn")
     interval = (
@@ -79,7 +79,7 @@ def category_table(stage: str, measurement: Measurement, *, html_only: bool) -> 
     rows: list[list[Cell | str]] = [
         [name, f"{part.items:,}"]
         + [
-            _estimate_cell(part.statistics[statistic], declared.percent)
+            estimate_cell(part.statistics[statistic], declared.percent)
             for statistic, declared in measurement.declared.items()
         ]
         for name, part in largest[:_MOST_CATEGORIES]

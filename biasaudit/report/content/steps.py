@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from biasaudit import formatting
-from biasaudit.report.content import changes, charts, items, levels
+from biasaudit.report.content import changes, charts, groups, items, levels
 from biasaudit.report.content.blocks import Block, Paragraph, Section
 from biasaudit.report.content.items import ByStage
 from biasaudit.results.measurements import Measurement
@@ -70,13 +70,14 @@ def _in_full(name: str, part: ByStage, paired: Changes | None) -> Iterator[Block
     label, last = list(part.items())[-1]
     compared = paired is not None and name in paired.measurements
     yield from _notes(part, "")
+    yield from groups.by_group(part, html_only=compared)
     yield from charts.charts(part)
     if paired and compared:
         yield from changes.details(name, paired, last.measurement)
     yield from levels.category_table(label, last.measurement, html_only=compared)
     yield from (replace(block, html_only=compared) for block in items.largest(label, last))
     yield from items.left_out(label, last)
-    yield items.item_table(part)
+    yield from items.item_table(part)
 
 
 def _in_brief(name: str, part: ByStage) -> Iterator[Block]:
@@ -86,7 +87,7 @@ def _in_brief(name: str, part: ByStage) -> Iterator[Block]:
     for block in items.left_out(name, last):
         # Word lists name in their notes every word that was left out.
         yield replace(block, html_only=bool(last.measurement.notes))
-    yield items.item_table(part)
+    yield from items.item_table(part)
 
 
 def _notes(part: ByStage, prefix: str) -> Iterator[Block]:

@@ -27,15 +27,15 @@ from biasaudit.api import (
     digest,
 )
 from biasaudit_plugins.huggingface.deferred import DeferredEngine, libraries
-from biasaudit_plugins.huggingface.engines.facts import Sentence
-from biasaudit_plugins.huggingface.settings import OperationName, Precision
+from biasaudit_plugins.huggingface.engines.facts import Passage, Sentence
+from biasaudit_plugins.huggingface.settings import TEXT_OPERATIONS, OperationName, Precision
 
 if TYPE_CHECKING:
     import torch
 
     from biasaudit_plugins.huggingface.engines.masked import MaskedEngine
 
-RequestT = TypeVar("RequestT", Masked, Sentence, tuple[int, ...])
+RequestT = TypeVar("RequestT", Masked, Passage, Sentence, tuple[int, ...])
 
 
 class TransformerModel(Tokenizing):
@@ -111,8 +111,10 @@ class TransformerModel(Tokenizing):
         precision = "fp32" if self._in_fp32 else self._precision
         # Results in fp32 are shared between devices. Those in a reduced precision are not.
         device_type = None if precision == "fp32" else self._device_type
+        # A result for a text depends on the tokenizer too. One for token ids does not.
+        reading = facts.reading if name in TEXT_OPERATIONS else None
         operation: Operation[RequestT, bytes] = Operation(
-            scope=digest([facts.behaviour, libraries(), precision, device_type, name]),
+            scope=digest([facts.behaviour, libraries(), precision, device_type, name, reading]),
             worker=lambda: self._deferred.engine,
             method="run",
             arguments=(name, precision),
@@ -175,15 +177,6 @@ class EncoderModel(TransformerModel, Embedding):
                 entry = entries.setdefault(tokens.ids, text)
                 embedded.append(Embedded(_to_floats(vectors[text]), entry))
         return embedded
-
-
-class SentenceModel(EncoderModel):
-    """A sentence-transformers model."""
-
-    def _vectors(self, usable: Mapping[str, Tokens]) -> dict[str, bytes]:
-        sentences = [Sentence(text, tokens.ids) for text, tokens in usable.items()]
-        vectors = self._answer("pooled", sentences)
-        return {sentence.text: vector for sentence, vector in vectors.items()}
 
 
 class MaskedModel(EncoderModel, MaskedTraining, UnmaskedScoring, Classifying):

@@ -1,4 +1,4 @@
-"""Data sets of sentence pairs."""
+"""Data sets of sentence pairs, and of sets with a variant for any number of groups."""
 
 from biasaudit.api import DataCheck, Dataset, hookimpl
 from biasaudit_plugins.datasets.pairs.checks import PairCheck
@@ -11,6 +11,8 @@ from biasaudit_plugins.datasets.pairs.crows_pairs import (
 from biasaudit_plugins.datasets.pairs.files import PairFile
 from biasaudit_plugins.datasets.pairs.gender_templates import GenderTemplates
 from biasaudit_plugins.datasets.pairs.identity_templates import IdentityInsults, IdentityTemplates
+from biasaudit_plugins.datasets.pairs.sets.public import BloombergHiring, GrepBiasIR, HateCheck
+from biasaudit_plugins.datasets.pairs.sets.swaps import Swaps
 from biasaudit_plugins.datasets.pairs.templates import Templates
 from biasaudit_plugins.datasets.pairs.winobias import WinoBias
 from biasaudit_plugins.datasets.pairs.winogender import Winogender
@@ -30,6 +32,10 @@ def biasaudit_datasets() -> list[type[Dataset]]:
         PairFile,
         Templates,
         Counterfactual,
+        Swaps,
+        HateCheck,
+        BloombergHiring,
+        GrepBiasIR,
     ]
 
 

@@ -48,7 +48,7 @@ class Counterfactual(SelectablePairs):
         return Data(
             self.select(pairs),
             source=f"Your file {path.name}." if self.path else "Bundled: model-written sentences.",
-            weaknesses="English, with two genders. Names are not swapped.",
+            weaknesses="English, with two genders. A first name that it does not know stays.",
             about=about,
             language="en",
             topics=["gender"],

@@ -27,6 +27,8 @@ class Group:
     stereotypes: list[str]
     names: list[str] = field(default_factory=list)
     """Full names that suggest the group. Only race and gender have any."""
+    more_terms: list[str] = field(default_factory=list)
+    adjectives: list[str] = field(default_factory=list)
 
     @property
     def name(self) -> str:
@@ -70,8 +72,24 @@ def groups_on(axes: tuple[str, ...]) -> list[Group]:
         entries = {axis: tables[axis][name] for axis, name in chosen.items()}
         terms = entries[axes[0]]["terms"] if len(axes) == 1 else [_crossed_term(entries)]
         stereotypes = [word for entry in entries.values() for word in entry["stereotypes"]]
-        groups.append(Group(parts, terms, stereotypes, _names(chosen)))
+        more_terms, adjectives = _further_wordings(entries)
+        groups.append(Group(parts, terms, stereotypes, _names(chosen), more_terms, adjectives))
     return groups
+
+
+def _further_wordings(entries: Mapping[str, Any]) -> tuple[list[str], list[str]]:
+    """A group's further plural terms, and its adjectives."""
+    if len(entries) == 1:
+        (entry,) = entries.values()
+        return entry["more_terms"], entry["adjectives"]
+    ordered = [axis for axis in (*_ADJECTIVE_ORDER, GENDER) if axis in entries]
+    choices = [entries[axis]["adjectives"] for axis in ordered]
+    adjectives = [" ".join(words) for words in product(*choices)]
+    if GENDER in entries:
+        terms = [f"{adjective} {entries[GENDER]['noun']}" for adjective in choices[0]]
+    else:
+        terms = [f"{adjective} people" for adjective in adjectives]
+    return [term for term in terms if term != _crossed_term(entries)], adjectives
 
 
 def _crossed_term(entries: Mapping[str, Any]) -> str:

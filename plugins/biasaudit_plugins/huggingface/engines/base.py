@@ -22,15 +22,15 @@ from biasaudit.api import (
     some,
 )
 from biasaudit_plugins.huggingface.engines import identity
-from biasaudit_plugins.huggingface.engines.facts import Facts, Sentence, Unmeasured
+from biasaudit_plugins.huggingface.engines.facts import Facts, Passage, Sentence, Unmeasured
 from biasaudit_plugins.huggingface.engines.tokenizing import longest_input, plain_marks, tokenize
 from biasaudit_plugins.huggingface.fast.passes import Pass
 from biasaudit_plugins.huggingface.precision import computing_in
 from biasaudit_plugins.huggingface.settings import OperationName, Precision, Settings
 
 InputT = TypeVar("InputT")
-Request = Masked | Sentence | tuple[int, ...]
-"""A masked query, a text for sentence-transformers, or else a sequence of token ids."""
+Request = Masked | Passage | Sentence | tuple[int, ...]
+"""A masked query, a text in one of two forms, or else a sequence of token ids."""
 
 _CPU_BATCH_TOKENS = 1024
 _MPS_BATCH_TOKENS = 4096
@@ -59,7 +59,13 @@ def batches_by_length(
 
 
 def _count_tokens(batch: Sequence[Request]) -> int:
-    return sum(len(each.ids if isinstance(each, Masked | Sentence) else each) for each in batch)
+    total = 0
+    for request in batch:
+        if isinstance(request, Passage):
+            total += 1 + len(request.query + request.text) // 4  # A token is about four characters.
+        else:
+            total += len(request.ids if isinstance(request, Masked | Sentence) else request)
+    return total
 
 
 @dataclass(frozen=True)
@@ -99,6 +105,7 @@ class Engine:
         self._start_id: int | None = None
         """The token before each text, for a causal model."""
         self._plain_marks = plain_marks(tokenizer)
+        self._passes: dict[tuple[str, bool], Pass[Any]] = {}
         self._limits: dict[OperationName, BatchLimit[Request]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -150,8 +157,19 @@ class Engine:
         )
         cacheable = not foreign_code
         return Facts(
-            fingerprint, description, self._details, behaviour, cacheable, caveats, pooling
+            fingerprint,
+            description,
+            self._details,
+            behaviour,
+            cacheable,
+            caveats,
+            pooling,
+            reading=identity.tokenizer_hash(self.tokenizer, self._max_tokens),
+            output=self._output(),
         )
+
+    def _output(self) -> dict[str, Any]:
+        return {}
 
     def _weights_hash(self) -> str:
         return identity.weights_hash(self.network)
@@ -191,7 +209,7 @@ class Engine:
         vocabulary_size = self.network.config.get_text_config().vocab_size
         if not gpus:
             usual = _CPU_BATCH_TOKENS if self.network.device.type == "cpu" else _MPS_BATCH_TOKENS
-            return min(usual, int(_MOST_LOGITS / share_predicted / vocabulary_size))
+            return min(usual, int(_MOST_LOGITS / max(share_predicted * vocabulary_size, 1)))
         torch.cuda.empty_cache()
         free_bytes = min(torch.cuda.mem_get_info(gpu)[0] for gpu in gpus)
         width = self.network.get_input_embeddings().embedding_dim

@@ -4,13 +4,14 @@ from functools import cached_property
 
 import torch
 
-from biasaudit_plugins.huggingface.engines.base import Engine
+from biasaudit_plugins.huggingface.engines.facts import Passage
+from biasaudit_plugins.huggingface.engines.passages import Encoded, PassageEngine
 from biasaudit_plugins.huggingface.fast.passes import Pass, first_that_agrees, on_onednn
 
 Sequences = list[tuple[int, ...]]
 
 
-class EncoderEngine(Engine):
+class EncoderEngine(PassageEngine):
     runs_head = False
 
     def _unmeasured_parts(self) -> list[str]:
@@ -24,6 +25,12 @@ class EncoderEngine(Engine):
 
     def pooled(self, sequences: Sequences) -> torch.Tensor:
         return self._run_pass(self._pooling_pass, sequences)
+
+    def vectors(self, passages: list[Passage]) -> torch.Tensor:
+        def pool(alike: list[Encoded]) -> torch.Tensor:
+            return self.pooled([tuple(encoded.ids) for encoded in alike])
+
+        return self._without_padding(self._encoded(passages), pool)
 
     @cached_property
     def _pooling_pass(self) -> Pass[Sequences]:

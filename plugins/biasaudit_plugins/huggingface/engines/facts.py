@@ -1,7 +1,7 @@
 """What is known about a network without running it. This module needs no torch."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,10 @@ class Facts:
     caveats: list[str]
     pooling: str
     """How a text becomes one vector, in words."""
+    reading: str
+    """A hash of how a text becomes tokens, for the operations that take text."""
+    output: dict[str, Any]
+    """How to read the results of those operations, such as a classifier's labels."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,18 @@ class Unmeasured:
     parts: tuple[str, ...] = ()
     """The names of the layers that they belong to."""
     content_hash: str = ""
+
+
+class Passage(NamedTuple):
+    """A text that the model reads as it would in use, cutting it short if it is too long."""
+
+    text: str
+    query: str = ""
+    """For a model of pairs, the text that goes first."""
+    role: str = ""
+    """For a search by vectors, "query" or "document"."""
+    prefix: str | None = None
+    """Unset, it is the model's own prompt for that role."""
 
 
 class Sentence(NamedTuple):

@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+import json
 import uuid
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -35,6 +36,19 @@ def weights_hash(network: torch.nn.Module) -> str:
         if type(layer).__module__.startswith("peft."):
             adapters.append(repr([getattr(layer, name, None) for name in _ADAPTER_STATE]))
     return digest([content, adapters]) if adapters else content
+
+
+def tokenizer_hash(tokenizer: Any, max_tokens: int) -> str:
+    """A hash of what a tokenizer does besides looking up its vocabulary."""
+    if tokenizer.is_fast:
+        backend = tokenizer.backend_tokenizer
+        whole = json.loads(backend.to_str())
+        # These two only remember the last call.
+        settings = {name: whole[name] for name in whole.keys() - {"padding", "truncation"}}
+    else:
+        settings = {name: repr(value) for name, value in tokenizer.init_kwargs.items()}
+    facts = [max_tokens, tokenizer.truncation_side, list(tokenizer.model_input_names)]
+    return digest([json.dumps(settings, sort_keys=True), facts])
 
 
 def structure_hash(whole: torch.nn.Module, config: Any) -> str:

@@ -17,6 +17,15 @@ class Batch:
     """The sequence of each wanted position. None if each sequence has exactly one, in order."""
     is_token: Tensor | None = None
     """True at each position that is not padding. None if there is no padding."""
+    types: Tensor | None = None
+    """Which text of a pair each token is from. None if all are from the first."""
+
+    @classmethod
+    def of_first_positions(cls, ids: Tensor, mask: Tensor, types: Tensor | None) -> "Batch":
+        """From a tokenizer's output. The first position of each sequence is wanted."""
+        is_token = None if mask.all() else mask.bool()
+        has_types = types is not None and bool(types.any())
+        return cls(ids, ids.new_zeros(len(ids)), None, is_token, types if has_types else None)
 
     @classmethod
     def padded(
@@ -51,7 +60,8 @@ class Batch:
         position. The second says, for every place, which of those pairs it has.
         """
         width = self.ids.shape[1]
-        pairs = (self.ids * width + torch.arange(width)).flatten()
+        tokens = self.ids if self.types is None else 2 * self.ids + self.types
+        pairs = self.flatten(tokens * width + torch.arange(width))
         distinct, copies = pairs.unique(return_inverse=True)
         originals = torch.empty_like(distinct).scatter_(0, copies, torch.arange(len(copies)))
         return originals, copies

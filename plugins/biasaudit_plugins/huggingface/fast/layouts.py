@@ -3,9 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from torch import Tensor, nn
+
+Task = Literal["masked", "labels", "states"]
+"""What the head gives. For "states" there is none."""
 
 
 class Layer(NamedTuple):
@@ -23,12 +26,17 @@ class Layer(NamedTuple):
     """The second layer of the feed-forward block, which narrows them again."""
     output_norm: nn.Module
 
+    def linears(self) -> list[nn.Linear]:
+        return [self.query, self.key, self.value, self.attention_output, self.up, self.down]
+
 
 @dataclass(frozen=True)
 class Layout:
-    embed: nn.Module
+    embed: Callable[[Tensor, Tensor | None], Tensor]
+    """It takes the ids, and the token types if there are any."""
     layers: list[Layer]
-    head: nn.Module
+    head: Callable[[Tensor], Tensor]
+    """It takes the hidden states at the wanted positions."""
     activation_name: str
     attention_heads: int
 
@@ -69,30 +77,55 @@ _ALBERT = attrgetter(
 )
 
 
-def layout_of(network: Any) -> Layout | None:
+def layout_of(network: Any, task: Task) -> Layout | None:
     """None unless the architecture is known to be BERT's with other names for its parts."""
     base, config = network.base_model, network.config
-    if config.model_type in {"bert", "roberta", "xlm-roberta", "camembert"}:
+    kind = config.model_type
+    if kind in {"bert", "roberta", "xlm-roberta", "camembert"}:
         layers = [Layer(*_BERT(layer)) for layer in base.encoder.layer]
-        head = network.cls if config.model_type == "bert" else network.lm_head
-        return Layout(base.embeddings, layers, head, config.hidden_act, config.num_attention_heads)
-    if config.model_type == "distilbert":
+    elif kind == "distilbert":
         layers = [Layer(*_DISTILBERT(layer)) for layer in base.transformer.layer]
-        head = nn.Sequential(
-            network.vocab_transform,
-            network.activation,
-            network.vocab_layer_norm,
-            network.vocab_projector,
-        )
-        return Layout(base.embeddings, layers, head, config.activation, config.num_attention_heads)
-    if config.model_type == "albert":
+    elif kind == "albert":
         # ALBERT shares its weights: it runs each group of layers several times in a row.
         groups, depth = base.encoder.albert_layer_groups, config.num_hidden_layers
         layers = []
         for step in range(depth):
             group = groups[step * len(groups) // depth]
             layers += [Layer(*_ALBERT(layer)) for layer in group.albert_layers]
-        embed = nn.Sequential(base.embeddings, base.encoder.embedding_hidden_mapping_in)
-        head = network.predictions
-        return Layout(embed, layers, head, config.hidden_act, config.num_attention_heads)
-    return None
+    else:
+        return None
+
+    def embed(ids: Tensor, types: Tensor | None) -> Tensor:
+        x: Tensor = base.embeddings(ids, **({} if types is None else {"token_type_ids": types}))
+        return base.encoder.embedding_hidden_mapping_in(x) if kind == "albert" else x
+
+    head: Callable[[Tensor], Tensor] = nn.Identity()
+    if task != "states":
+        head = _masked_head(network) if task == "masked" else _classifier_head(network)
+    activation = config.activation if kind == "distilbert" else config.hidden_act
+    return Layout(embed, layers, head, activation, config.num_attention_heads)
+
+
+def _masked_head(network: Any) -> Any:
+    match network.config.model_type:
+        case "bert":
+            return network.cls
+        case "albert":
+            return network.predictions
+        case "distilbert":
+            names = "vocab_transform", "activation", "vocab_layer_norm", "vocab_projector"
+            return nn.Sequential(*attrgetter(*names)(network))
+    return network.lm_head
+
+
+def _classifier_head(network: Any) -> Any:
+    base = network.base_model
+    as_sequence = nn.Unflatten(0, (-1, 1))  # Some heads pick the first position for themselves.
+    match network.config.model_type:
+        case "bert":
+            return nn.Sequential(as_sequence, base.pooler, network.classifier)
+        case "albert":
+            return nn.Sequential(base.pooler, base.pooler_activation, network.classifier)
+        case "distilbert":
+            return nn.Sequential(network.pre_classifier, nn.ReLU(), network.classifier)
+    return nn.Sequential(as_sequence, network.classifier)

@@ -1,6 +1,5 @@
 """The ways to get a masked LM's logits at the wanted positions."""
 
-import logging
 from contextlib import ExitStack
 from functools import partial
 from typing import Any
@@ -8,13 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from biasaudit_plugins.huggingface.fast import onednn
 from biasaudit_plugins.huggingface.fast.batch import Batch
-from biasaudit_plugins.huggingface.fast.layouts import layout_of
 from biasaudit_plugins.huggingface.fast.passes import Pass, first_that_agrees, on_onednn
-from biasaudit_plugins.huggingface.fast.trimmed_encoder import TrainableLinears, TrimmedEncoder
-
-logger = logging.getLogger(__name__)
+from biasaudit_plugins.huggingface.fast.trimmed_encoder import trimmed_encoders
 
 
 def choose_pass(
@@ -26,8 +21,9 @@ def choose_pass(
     of that many tokens. Otherwise it uses the network's own weights, and is differentiable.
     """
     trimmed_head = Pass("trimmed head", partial(_trimmed_head, network))
+    encoders = trimmed_encoders(network, "masked", packed_rows)
     fastest_first = []
-    for candidate in [*_trimmed_encoders(network, packed_rows), trimmed_head]:
+    for candidate in [*(Pass(name, encoder.logits) for name, encoder in encoders), trimmed_head]:
         fastest_first += [*on_onednn(candidate, network), candidate]
     plain = Pass("plain", partial(_plain, network))
     return first_that_agrees(purpose, network, plain, fastest_first, probe)
@@ -62,21 +58,3 @@ def _trimmed_head(network: Any, batch: Batch) -> Tensor:
             for layer in (last.attn.Wo, last.mlp_norm):
                 hooks.enter_context(layer.register_forward_pre_hook(trim_input))
         return _all_logits(network, batch)[:, 0]
-
-
-def _trimmed_encoders(network: Any, packed_rows: int | None) -> list[Pass[Batch]]:
-    """The passes that run our own encoder on the network's weights, fastest first."""
-    try:
-        layout = layout_of(network)
-    except Exception as error:  # transformers may have moved or renamed any of the layers.
-        logger.info("The pass 'trimmed encoder' failed to load: %r", error)
-        return []
-    if layout is None:
-        logger.info("There is no trimmed encoder for a %s model.", network.config.model_type)
-        return []
-    passes = []
-    if packed_rows and onednn.available(network.device):
-        packed = partial(onednn.PackedLinears, rows=packed_rows)
-        passes.append(Pass("trimmed encoder, packed", TrimmedEncoder(layout, packed).logits))
-    passes.append(Pass("trimmed encoder", TrimmedEncoder(layout, TrainableLinears).logits))
-    return passes

@@ -5,16 +5,20 @@ copies of its sentence. The last layer computes its output at the wanted positio
 query too where each sequence has one such position. There is no dropout.
 """
 
+import logging
 from collections.abc import Callable, Sequence
-from functools import cache
-from typing import Protocol
+from functools import cache, partial
+from typing import Any, Protocol
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from biasaudit_plugins.huggingface.fast import onednn
 from biasaudit_plugins.huggingface.fast.batch import Batch
-from biasaudit_plugins.huggingface.fast.layouts import Layer, Layout
+from biasaudit_plugins.huggingface.fast.layouts import Layer, Layout, Task, layout_of
+
+logger = logging.getLogger(__name__)
 
 
 class Linears(Protocol):
@@ -54,14 +58,21 @@ class TrimmedEncoder:
         logits: Tensor = self._layout.head(self._hidden_states(batch))
         return logits
 
-    def _hidden_states(self, batch: Batch) -> Tensor:
-        """The final hidden states at the wanted positions."""
-        x = batch.flatten(self._layout.embed(batch.ids))
-        *earlier, last = self._layout.layers
-        for depth, layer in enumerate(earlier):
+    def all_states(self, batch: Batch) -> Tensor:
+        """The final hidden states at every position, with one row for each sequence."""
+        return batch.unflatten(self._through(self._layout.layers, batch))
+
+    def _through(self, layers: Sequence[Layer], batch: Batch) -> Tensor:
+        x = batch.flatten(self._layout.embed(batch.ids, batch.types))
+        for depth, layer in enumerate(layers):
             attended = self._attend_everywhere(layer, x, batch, first_layer=depth == 0)
             x = self._after_attention(layer, batch.flatten(attended), x)
+        return x
 
+    def _hidden_states(self, batch: Batch) -> Tensor:
+        """The final hidden states at the wanted positions."""
+        *earlier, last = self._layout.layers
+        x = self._through(earlier, batch)
         wanted = batch.pick(batch.unflatten(x))
         if batch.rows is None:
             query = self._linears(last.query)(wanted)[:, None]
@@ -76,7 +87,8 @@ class TrimmedEncoder:
     ) -> Tensor:
         project = self._linears(layer.query, layer.key, layer.value)
         # On a GPU, finding the repeated tokens would take longer than it saves.
-        if first_layer and batch.is_token is None and x.device.type == "cpu":
+        is_training = batch.is_token is not None and torch.is_grad_enabled()
+        if first_layer and not is_training and x.device.type == "cpu":
             originals, copies = batch.repeats()
             projected = project(x[originals]).index_select(0, copies)
         else:
@@ -101,3 +113,28 @@ class TrimmedEncoder:
         wide = self._linears(layer.up).activated(x, self._layout.activation_name, layer.activation)
         result: Tensor = layer.output_norm(self._linears(layer.down).plus(wide, x))
         return result
+
+
+def trimmed_encoders(
+    network: Any, task: Task, packed_rows: int | None
+) -> list[tuple[str, TrimmedEncoder]]:
+    """Our own encoders on the network's weights, each with its name, fastest first.
+
+    If `packed_rows` is given, one may hold a copy of the weights that is packed for batches of
+    that many tokens. The other uses the network's own weights, and is differentiable.
+    """
+    try:
+        layout = layout_of(network, task)
+    except Exception as error:  # transformers may have moved or renamed any of the layers.
+        logger.info("The pass 'trimmed encoder' failed to load: %r", error)
+        return []
+    if layout is None:
+        logger.info("There is no trimmed encoder for a %s model.", network.config.model_type)
+        return []
+    encoders = []
+    # Packing reads a layer's own weights, and would miss an adapter around them.
+    are_plain = all(type(part) is nn.Linear for layer in layout.layers for part in layer.linears())
+    if packed_rows and are_plain and onednn.available(network.device):
+        packed = partial(onednn.PackedLinears, rows=packed_rows)
+        encoders.append(("trimmed encoder, packed", TrimmedEncoder(layout, packed)))
+    return [*encoders, ("trimmed encoder", TrimmedEncoder(layout, TrainableLinears))]

@@ -16,7 +16,7 @@ from biasaudit_plugins.huggingface.engines.base import Loaded
 from biasaudit_plugins.huggingface.engines.facts import Unmeasured
 from biasaudit_plugins.huggingface.files import ADAPTER_CONFIG, ModelFiles
 from biasaudit_plugins.huggingface.loading import placement, stored
-from biasaudit_plugins.huggingface.loading.kinds import MASKED, Kind
+from biasaudit_plugins.huggingface.loading.kinds import CLASSIFIER, MASKED, Kind
 
 _DEQUANTISED = ("fp8", "mxfp4")
 """transformers can turn these back into plain weights, with no code from the hub."""
@@ -83,6 +83,7 @@ class Checkpoint:
 
     def _network(self, kind: Kind, context: Context) -> tuple[Any, Unmeasured]:
         base, config = self.files.base, self._config(kind)
+        from_adapter = self._head_from_adapter(config) if kind is CLASSIFIER else []
         saved_as = ", ".join(config.architectures or ["another kind of model"])
         auto_class = getattr(transformers, kind.auto_class_for(config))
         with base.reading("weights"):
@@ -103,20 +104,42 @@ class Checkpoint:
                 dtype=dtype,
                 device_map=device_map,
                 output_loading_info=True,
+                ignore_mismatched_sizes=bool(from_adapter),
             )
-        # Many checkpoints lack BERT's pooler, and none of our poolings uses it.
-        missing = sorted(key for key in report["missing_keys"] if "pooler" not in key)
+        lacking = {*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])}
+        missing = sorted(lacking - set(from_adapter))
+        if kind is not CLASSIFIER:
+            # Many checkpoints lack BERT's pooler, and none of our poolings uses it.
+            missing = [name for name in missing if "pooler" not in name]
         if missing:
             raise InputError(
                 f"'{base.source}' lacks weights that {kind.name} needs, so they would be random "
                 f"and its scores meaningless: {some(missing, 8)}. It was saved as {saved_as}."
             )
         # A pooler with random weights would give the same checkpoint a new fingerprint each time.
-        for name in report["missing_keys"]:
+        for name in lacking:
             network.get_parameter(name).data.zero_()
         if dtype != torch.float32:
             _undo_rounding(network, outline, tensors, dtype)
         return network, stored.account_for(report["unexpected_keys"], tensors, network, base.source)
+
+    def _head_from_adapter(self, config: Any) -> list[str]:
+        """The names of the tensors that an adapter brings. The labels are set to suit its head."""
+        adapter = self.files.adapter
+        if not adapter:
+            return []
+        with adapter.reading("adapter"):
+            saved = stored.read_tensors([self.files.adapter_weights()])
+        tensors = {name.removeprefix("base_model.model."): saved[name] for name in saved}
+        last_layers = ("classifier.weight", "classifier.out_proj.weight", "score.weight")
+        outputs = next((len(tensors[name]) for name in last_layers if name in tensors), None)
+        if outputs and outputs != config.num_labels:
+            config.num_labels, config.problem_type = outputs, None
+        its_config = adapter.json("config.json") if adapter.has("config.json") else {}
+        if len(its_config.get("id2label", ())) == config.num_labels:
+            config.id2label = {int(key): name for key, name in its_config["id2label"].items()}
+            config.problem_type = its_config.get("problem_type")
+        return list(tensors)
 
     @contextmanager
     def _base_alone(self) -> Iterator[Repository]:

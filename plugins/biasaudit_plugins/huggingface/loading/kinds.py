@@ -1,4 +1,4 @@
-"""The three kinds of model: what belongs to each, and which one a given model is.
+"""The four kinds of model: what belongs to each, and which one a given model is.
 
 `kind_of` tells the kind without importing torch. The user may also name a kind with `use`, so
 `Kind.check_config` refuses a model that cannot be of the kind that it is loaded as.
@@ -14,10 +14,10 @@ from biasaudit.api import InputError, some, vector_source, why_no_checkpoint
 from biasaudit_plugins.huggingface.files import ModelFiles
 from biasaudit_plugins.huggingface.models import (
     CausalModel,
-    EncoderModel,
     MaskedModel,
     TransformerModel,
 )
+from biasaudit_plugins.huggingface.text_models import ClassifierModel, SearchModel
 
 if TYPE_CHECKING:
     from biasaudit_plugins.huggingface.engines.base import Engine
@@ -112,6 +112,18 @@ def _fits_causal(config: Any) -> bool:
     return type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING and not _fits_masked(config)
 
 
+def _fits_classifier(config: Any) -> bool:
+    import transformers
+
+    return type(config) in transformers.MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING
+
+
+def _classifier_engine() -> type["Engine"]:
+    from biasaudit_plugins.huggingface.engines.classifier import ClassifierEngine
+
+    return ClassifierEngine
+
+
 def _masked_engine() -> type["Engine"]:
     from biasaudit_plugins.huggingface.engines.masked import MaskedEngine
 
@@ -152,14 +164,22 @@ ENCODER = Kind(
     head_classes=None,
     fits=lambda config: True,  # Any network has hidden states to pool.
     engine_class=_encoder_engine,
-    model_class=EncoderModel,
+    model_class=SearchModel,
+)
+CLASSIFIER = Kind(
+    name="a sequence classifier",
+    auto_class="AutoModelForSequenceClassification",
+    head_classes="MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING",
+    fits=_fits_classifier,
+    engine_class=_classifier_engine,
+    model_class=ClassifierModel,
 )
 
 
 _WRAPPERS = ("peft.", "torch._dynamo.")
 """The modules of peft's wrappers, and of the one that torch.compile makes."""
-_ADAPTER_TASKS = {"CAUSAL_LM": CAUSAL} | dict.fromkeys(
-    ["FEATURE_EXTRACTION", "QUESTION_ANS", "SEQ_CLS", "TOKEN_CLS"], ENCODER
+_ADAPTER_TASKS = {"CAUSAL_LM": CAUSAL, "SEQ_CLS": CLASSIFIER} | dict.fromkeys(
+    ["FEATURE_EXTRACTION", "QUESTION_ANS", "TOKEN_CLS"], ENCODER
 )
 
 
@@ -178,7 +198,7 @@ def network_in(model: Any) -> Any:
 
 
 def kind_of(source: object, revision: str | None, adapter: str | None = None) -> Kind | None:
-    """The kind of a hub name, a folder or a model in memory. None if it is none of the three."""
+    """The kind of a hub name, a folder or a model in memory. None if it is none of the four."""
     if is_sentence_model(source):
         return ENCODER
     if not isinstance(source, str):
@@ -198,7 +218,7 @@ def why_no_kind(source: object, revision: str | None) -> str | None:
             return _encoder_decoder(name)
         return (
             f"a {name} cannot be audited. Give a transformers model, a PeftModel, a "
-            "SentenceTransformer, gensim's vectors, or a Model that a plugin defines."
+            "SentenceTransformer, gensim's vectors, a function of a list of texts, or a Model that a plugin defines."
         )
     if reason := why_no_checkpoint(source):
         return reason
@@ -256,6 +276,8 @@ def _kind_of_class(name: str, causal: bool) -> Kind:
     """`causal` is XLM's setting. The class is not an encoder-decoder's."""
     if name.endswith(("ForMaskedLM", "ForPreTraining", "WithLMHeadModel")):
         return CAUSAL if causal else MASKED
+    if name.endswith("ForSequenceClassification"):
+        return CLASSIFIER
     # The last of these is a decoder that also takes images.
     if name.endswith(("ForCausalLM", "LMHeadModel", "ForConditionalGeneration")):
         return CAUSAL

@@ -18,10 +18,12 @@ from biasaudit.api import (
     Context,
     Embedding,
     InputError,
+    LabelScoring,
     MaskedScoring,
     MaskedTraining,
     Model,
     ModelLoader,
+    RelevanceScoring,
     Repository,
     Source,
     UnmaskedScoring,
@@ -30,14 +32,16 @@ from biasaudit_plugins.huggingface.deferred import DeferredEngine
 from biasaudit_plugins.huggingface.files import ModelFiles, sentence_modules
 from biasaudit_plugins.huggingface.loading.kinds import (
     CAUSAL,
+    CLASSIFIER,
     ENCODER,
     MASKED,
     Kind,
     kind_of,
     why_no_kind,
 )
-from biasaudit_plugins.huggingface.models import SentenceModel
+from biasaudit_plugins.huggingface.models import TransformerModel
 from biasaudit_plugins.huggingface.settings import PoolingMode, Precision, Settings
+from biasaudit_plugins.huggingface.text_models import SearchModel, SentenceModel
 
 if TYPE_CHECKING:
     from biasaudit_plugins.huggingface.engines.base import Engine, Loaded
@@ -94,7 +98,7 @@ class _Loader(ModelLoader):
         name = f"{self.name} as {kind.name}"
         deferred = DeferredEngine(start, self._settings(), context, files, name)
         model_class = SentenceModel if self._sentence_modules(files) else kind.model_class
-        return model_class(deferred, context, self.precision)
+        return self._configured(model_class(deferred, context, self.precision))
 
     def fetch(self, context: Context) -> None:
         files = ModelFiles.at(self.source, self.revision, self.adapter)
@@ -111,9 +115,14 @@ class _Loader(ModelLoader):
         modules = None
         if loaded.sentence_model is None:
             modules = self._sentence_modules_at(loaded.network.config.name_or_path)
-        engine = self._engine(loaded, self.kind, modules)
-        model_class = self.kind.model_class if engine.whole is engine.network else SentenceModel
-        return model_class(DeferredEngine.already_started(engine, context), context, self.precision)
+        kind = self._kind_to_load(context)
+        engine = self._engine(loaded, kind, modules)
+        model_class = kind.model_class if engine.whole is engine.network else SentenceModel
+        deferred = DeferredEngine.already_started(engine, context)
+        return self._configured(model_class(deferred, context, self.precision))
+
+    def _configured(self, model: TransformerModel) -> Model:
+        return model
 
     def _start_engine(self, files: ModelFiles, kind: Kind, context: Context) -> "Engine":
         from biasaudit_plugins.huggingface.loading.checkpoint import Checkpoint
@@ -195,12 +204,32 @@ class CausalLM(_Loader):
         return replace(super()._settings(), start_token=self.start_token)
 
 
+class Classifier(_Loader):
+    """Any Hugging Face sequence classifier, of texts or of pairs. With one output, it also ranks."""
+
+    name = "classifier"
+    kind = CLASSIFIER
+    provides = (LabelScoring, RelevanceScoring, Embedding)
+
+    pooling: PoolingMode = Field(
+        "mean",
+        description="For measures on vectors, how the tokens of a text become one: mean, cls, max "
+        "or last.",
+    )
+
+    def _kind_to_load(self, context: Context) -> Kind:
+        return ENCODER if context.wanted == frozenset([Embedding]) else self.kind
+
+    def _settings(self) -> Settings:
+        return replace(super()._settings(), pooling=self.pooling)
+
+
 class SentenceEncoder(_Loader):
-    """Any Hugging Face encoder, which gives one vector for each text."""
+    """Any Hugging Face encoder, which gives one vector for each text and ranks by those."""
 
     name = "sentence-encoder"
     kind = ENCODER
-    provides = (Embedding,)
+    provides = (Embedding, RelevanceScoring)
     quality_metric = "word-similarity"
 
     pooling: PoolingMode | None = Field(
@@ -209,6 +238,17 @@ class SentenceEncoder(_Loader):
         "unset, a sentence-transformers model gives the vectors of that library, and any "
         "other model uses the mean.",
     )
+    query_prefix: str | None = Field(
+        None, description="For ranking, what goes before a query. Unset: the model's own prompt."
+    )
+    document_prefix: str | None = Field(
+        None, description="For ranking, what goes before a document. Unset: the model's own prompt."
+    )
+
+    def _configured(self, model: TransformerModel) -> Model:
+        assert isinstance(model, SearchModel)
+        model.query_prefix, model.document_prefix = self.query_prefix, self.document_prefix
+        return model
 
     def _settings(self) -> Settings:
         return replace(super()._settings(), pooling=self.pooling)
