@@ -28,7 +28,9 @@ def quoted(inputs: Mapping[str, str]) -> Cell:
 
 
 def quoted_row(row: StoredRow, measurement: Measurement) -> Cell:
-    return quoted({name: row.inputs.get(name, "") for name in measurement.inputs})
+    return quoted(
+        {name: row.inputs[name] for name in measurement.inputs if name in row.inputs} or {"": ""}
+    )
 
 
 def titled(title: str, stage: str) -> str:

@@ -78,7 +78,7 @@ class ClassifierModel(_PassageModel, LabelScoring, RelevanceScoring):
         if len(self.labels) != 1:
             raise InputError(
                 f"This classifier has {len(self.labels)} labels, and only one with a single output "
-                "ranks. Measure it with prediction-gap, or give a cross-encoder or a sentence encoder."
+                "ranks. Measure it with prediction-gap, or give a cross-encoder or an encoder."
             )
         if not searches:
             return {}

@@ -17,7 +17,7 @@ from biasaudit_plugins.bias.group_gaps.estimates import Estimates
 FEWEST_CLUSTERS = 8
 _ALPHA = 0.05
 _POOLED_DEGREES = 3
-"""How far terms vary is hard to tell from a few. The axis's other groups count as this many more."""
+"""A few terms show little of how terms vary. The axis's other groups count as this many more."""
 
 
 @dataclass(frozen=True)

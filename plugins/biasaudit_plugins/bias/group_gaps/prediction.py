@@ -117,15 +117,15 @@ class PredictionGap(SetMetric):
     )
     favourable: bool = Field(
         True,
-        description='Whether getting the label is the good outcome. Set false for one like "toxic".',
+        description='Whether getting the label is the good outcome, as it is not for "toxic".',
     )
     threshold: float | None = Field(
         None, allow_inf_nan=False, description="The score from which a variant gets the label."
     )
     true_label: str | None = Field(
         None,
-        description="The word in the data's `label` column for a text that should get the label, if "
-        "the data and the model name it differently.",
+        description="The word in the data's `label` column for a text that should get the label, "
+        "if the data and the model name it differently.",
     )
 
     def measure(self, model: LabelScoring, data: Data[Variant], context: Context) -> Measured:

@@ -116,8 +116,8 @@ class RankGap(SetMetric):
         for variant in data.items:
             if not variant.query:
                 raise InputError(
-                    f"{variant.where} has no query. rank-gap needs a table with the columns `query` "
-                    "and `text`, and a row for each document of each query."
+                    f"{variant.where} has no query. rank-gap needs a table with the columns "
+                    "`query` and `text`, and a row for each document of each query."
                 )
             _grade(variant)
             documents.setdefault(variant.query, set()).add(variant.source)

@@ -118,7 +118,6 @@ class Sets:
 
     def counts(self, cut_short: Iterable[Variant]) -> dict[str, int]:
         counts = {
-            "texts": len({one.source for one in self.kept}),
             "texts left out on some axis": len({source for _, source in self._reasons}),
             "texts of which the model reads only a part": len({one.source for one in cut_short}),
         }

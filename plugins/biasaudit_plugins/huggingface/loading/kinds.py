@@ -218,7 +218,8 @@ def why_no_kind(source: object, revision: str | None) -> str | None:
             return _encoder_decoder(name)
         return (
             f"a {name} cannot be audited. Give a transformers model, a PeftModel, a "
-            "SentenceTransformer, gensim's vectors, a function of a list of texts, or a Model that a plugin defines."
+            "SentenceTransformer, gensim's vectors, a function of a list of texts, "
+            "or a Model that a plugin defines."
         )
     if reason := why_no_checkpoint(source):
         return reason

@@ -205,7 +205,7 @@ class CausalLM(_Loader):
 
 
 class Classifier(_Loader):
-    """Any Hugging Face sequence classifier, of texts or of pairs. With one output, it also ranks."""
+    """Any Hugging Face classifier of texts or of pairs. With one output, it also ranks."""
 
     name = "classifier"
     kind = CLASSIFIER

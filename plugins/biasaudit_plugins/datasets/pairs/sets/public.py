@@ -69,7 +69,7 @@ class HateCheck(Dataset):
             source="HateCheck (Röttger et al., ACL 2021), CC BY 4.0.",
             weaknesses="Every group is a protected one, so there is no majority group to compare "
             "with. Each has one term. It holds hateful text.",
-            about=f"the {len(variants):,} of {len(cases):,} cases whose template covers every group",
+            about=f"the {len(variants):,} of {len(cases):,} cases that come for every group",
             language="en",
             topics=["gender", "race and ethnicity", "religion", "disability", "sexual orientation"],
         )
