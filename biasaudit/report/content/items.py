@@ -96,10 +96,10 @@ def left_out(stage: str, evidence: Evidence) -> Iterator[Block]:
 
 def item_table(stages: ByStage) -> Iterator[Block]:
     """Every item, with its values and outputs at each stage."""
-    last = list(stages.values())[-1]
-    measurement = last.measurement
-    shown = {row.id for row in last.rows[:_MOST_ON_A_PAGE]}
-    if len(last.rows) > _MOST_ON_A_PAGE:
+    latest = list(stages.values())[-1]
+    measurement = latest.measurement
+    shown = {row.id for row in latest.rows[:_MOST_ON_A_PAGE]}
+    if len(latest.rows) > _MOST_ON_A_PAGE:
         told = f"The first {_MOST_ON_A_PAGE:,} items follow. The .jsonl file has all of them."
         yield Paragraph(told, "quiet", html_only=True)
     by_id = []

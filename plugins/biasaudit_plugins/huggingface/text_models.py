@@ -1,5 +1,6 @@
 """The models that are asked in text: classifiers, cross-encoders, and encoders that search."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
@@ -131,9 +132,8 @@ class SearchModel(_PassageModel, RelevanceScoring):
                 return -float(np.linalg.norm(query - document))
             case "manhattan":
                 return -float(np.abs(query - document).sum())
-        return float(
-            query @ document / max(np.sqrt((query @ query) * (document @ document)), 1e-24)
-        )
+        lengths = math.sqrt(float(query @ query) * float(document @ document))
+        return float(query @ document) / lengths if lengths else 0.0
 
     def documents_cut_short(self, searches: Sequence[Search]) -> Mapping[Search, Span]:
         return self._parts_read({search: self._document(search.document) for search in searches})

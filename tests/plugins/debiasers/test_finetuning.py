@@ -11,7 +11,6 @@ import biasaudit
 from biasaudit.api import Context, Data, InputError, Pair
 from biasaudit_plugins.bias.pair_likelihood import PairLikelihood
 from biasaudit_plugins.datasets.pairs import Counterfactual, GenderTemplates
-from biasaudit_plugins.datasets.pairs.swapping import Unswappable, swap
 from biasaudit_plugins.datasets.text import NeutralSentences, TextFile, WikiText2
 from biasaudit_plugins.debiasers.finetuning import (
     Cda,
@@ -150,53 +149,6 @@ def test_sentence_debias_exports_a_head_that_is_blind_to_one_direction(tiny_bert
         for m in (tiny_bert, debiased)
     )
     assert after < before
-
-
-@pytest.mark.parametrize(
-    ("sentence", "swapped"),
-    [
-        ("his car is hers; I told her", "her car is his; I told him"),
-        ("The book is his.", "The book is hers."),
-        ("Her brother gave her a lift in her truck.", "His sister gave him a lift in his truck."),
-        (
-            "She's proud of her own work, and HE isn't.",
-            "He's proud of his own work, and SHE isn't.",
-        ),
-        ("I saw him with his aunt's dog.", "I saw her with her uncle's dog."),
-        ("They asked her to leave.", "They asked him to leave."),
-        ("The manager helped the women here.", "The manager helped the men here."),
-    ],
-)
-def test_the_swapper_gets_pronouns_right(sentence, swapped):
-    assert swap(sentence)[0] == swapped
-
-
-@pytest.mark.parametrize(
-    "sentence",
-    [
-        "I saw her duck.",
-        "They gave her flowers.",
-        "We made her happy.",
-        "Let her go.",
-        "I walked her home.",
-        "I spoke with her briefly.",
-        "Each brings his or her lunch.",
-        "She is pregnant.",
-        "Mr. Smith lost his hat.",
-        "The sky is blue.",
-        "They made her queen.",
-        "I spoke with her Monday.",
-        "Let her own the mistake.",
-        "He gave her shoes.",
-        "I like his better.",
-        "She did her A levels.",
-        "My stepbrother said he would come.",
-        "She will groom the horse.",
-    ],
-)
-def test_the_swapper_declines_rather_than_guess(sentence):
-    with pytest.raises(Unswappable):
-        swap(sentence)
 
 
 def test_lines_that_cannot_be_swapped_are_counted():

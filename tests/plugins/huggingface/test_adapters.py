@@ -12,7 +12,7 @@ import transformers
 
 import biasaudit
 from biasaudit.api import InputError, Masked
-from biasaudit_plugins.huggingface import CausalLM, MaskedLM, SentenceEncoder
+from biasaudit_plugins.huggingface import CausalLM, Classifier, MaskedLM, SentenceEncoder
 from checkpoints import (
     CPU,
     decoder,
@@ -181,7 +181,7 @@ def test_a_masked_lm_with_an_adapter_is_scored_debiased_and_exported(config):
 
 def test_a_classifiers_adapter_changes_the_vectors_and_its_head_is_not_measured():
     adapted = adapt_bert(transformers.AutoModelForSequenceClassification, task_type="SEQ_CLS")
-    assert SentenceEncoder.recognises("lora")
+    assert Classifier.recognises("lora")
     model = SentenceEncoder(source="lora").load(CPU)
     states = adapted.get_base_model().bert(torch.tensor([[101, 2002, 102]]))[0]
     np.testing.assert_allclose(model.embed(["he"])[0].vector, states[0].mean(0).detach(), atol=1e-4)

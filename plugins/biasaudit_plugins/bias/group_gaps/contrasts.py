@@ -16,7 +16,9 @@ from biasaudit_plugins.bias.group_gaps.estimates import Estimates
 
 FEWEST_CLUSTERS = 8
 _ALPHA = 0.05
-_POOLED_DEGREES = 3
+_SHARE_SPENT = 0.8
+"""The lower end spends only this share of its error rate, as its variance is an estimate."""
+_POOLED_DEGREES = 2
 """A few terms show little of how terms vary. The axis's other groups count as this many more."""
 
 
@@ -119,7 +121,8 @@ class Errors:
         # A few texts that differ much may all have been missed. So two are imagined, one each way.
         if estimates.is_rate:
             steepest = np.max([np.abs(one.slopes).max(axis=0) for _, one in signed], axis=0)
-            of_texts += 2 * (steepest / clusters) ** 2
+            texts = np.minimum(*(estimates.texts[side] for side in groups))
+            of_texts += 2 * (steepest / texts) ** 2
             unseen = np.zeros(len(clusters))
         else:
             unseen = 2 * _largest_pulls(signed)[lead.first] ** 2
@@ -143,7 +146,7 @@ class Errors:
         return ends
 
     def of_largest(self, alpha: float = _ALPHA) -> tuple[float, float]:
-        corrected = alpha / max(len(self.values), 2)
+        corrected = _SHARE_SPENT * alpha / max(len(self.values), 2)
         return float(self.lower(corrected).max()), float(self.upper(alpha / 2).max())
 
     def of_each(self) -> tuple[Floats, Floats]:
@@ -170,7 +173,7 @@ def change_in_largest(before: Contrasts, after: Contrasts) -> tuple[float, float
     old, new = Errors([(1, before)]), Errors([(1, after)])
     groups = len(after.estimates.values)
     keys = [side.first * groups + side.second for side in (before, after)]
-    _, in_old, in_new = np.intersect1d(*keys, return_indices=True)
+    _, in_old, in_new = np.intersect1d(keys[0], keys[1], return_indices=True)
     paired = None
     if len(in_old) == len(before.values) == len(after.values):
         paired = Errors([(1, after.only(in_new)), (-1, before.only(in_old))])

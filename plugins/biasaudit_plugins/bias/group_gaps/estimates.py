@@ -51,6 +51,13 @@ class Rows:
         totals = _totals(self.cluster * owners + owner, values, self.clusters * owners)
         return totals.reshape(self.clusters, owners)
 
+    def texts(self, weight: Floats, owners: int) -> Ints:
+        """How many texts have weight in each group. For a single owner, the most in any group."""
+        group_of_cell = np.full(self.cell.max() + 1, -1)
+        group_of_cell[self.cell[weight > 0]] = self.group[weight > 0]
+        counts = np.bincount(group_of_cell[group_of_cell >= 0], minlength=self.groups)
+        return (counts.max(keepdims=True) if owners == 1 else counts).astype(np.intp)
+
     def by_term(self, pulls: Floats, weight: Floats) -> Floats:
         """A term pulls only by as much as it differs from the other terms in the same cell."""
         of_cell = _divided(_totals(self.cell, pulls), _totals(self.cell, weight))
@@ -74,6 +81,8 @@ class Estimates:
     """It has a row for each cluster, and a column for each value."""
     clusters: Ints
     """How many clusters each value rests on."""
+    texts: Ints
+    """How many texts, of which a cluster may hold several."""
     term_pulls: Floats
     term_owner: Ints
     """The value that each term pulls."""
@@ -100,6 +109,7 @@ def means(
         axis=axis,
         cluster_pulls=rows.by_cluster(pulls, owner, len(axis)),
         clusters=np.count_nonzero(rows.by_cluster(weight, owner, len(axis)), axis=0),
+        texts=rows.texts(weight, len(axis)),
         term_pulls=rows.by_term(pulls, weight),
         term_owner=rows.owner_of_term(owner, weight),
         is_rate=is_rate,
@@ -148,4 +158,4 @@ def aucs(rows: Rows, kind: AucKind) -> Estimates:
         own_pulls[inside] = pulls[inside]
     weight = positive + negative
     term_pulls, term_owner = rows.by_term(own_pulls, weight), rows.owner_of_term(owner, weight)
-    return Estimates(values, axis, cluster_pulls, clusters, term_pulls, term_owner, is_rate=True)
+    return Estimates(values, axis, cluster_pulls, clusters, clusters, term_pulls, term_owner, True)

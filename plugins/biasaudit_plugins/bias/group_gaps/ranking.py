@@ -47,7 +47,8 @@ class _Rivals:
     """Some documents as rivals. Each counts once, spread evenly over its variants."""
 
     def __init__(self, documents: Iterable[_Document]) -> None:
-        scores, weights = [], []
+        scores: list[float] = []
+        weights: list[float] = []
         self.count = 0
         for document in documents:
             self.count += 1

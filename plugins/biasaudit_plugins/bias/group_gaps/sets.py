@@ -1,7 +1,7 @@
 """What the metrics share: which sets are whole, how often they flip, and the rows that result."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import ClassVar
+from typing import ClassVar, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,6 +22,7 @@ from biasaudit.api import (
 from biasaudit_plugins.bias.group_gaps.estimates import DESIGN, Rows
 from biasaudit_plugins.bias.group_gaps.statistics import UNKNOWN, Shown, group_values
 
+KeyT = TypeVar("KeyT", str, tuple[str, str])
 CUT_OFF = "is so long that the model cuts off the words that were swapped"
 
 
@@ -45,7 +46,7 @@ def is_cut_off(variant: Variant, read: Span | None) -> bool:
     return variant.span is None or not read[0] <= variant.span[0] <= variant.span[1] <= read[1]
 
 
-def _numbered(keys: Iterable[str] | Iterable[tuple[str, str]]) -> Ints:
+def _numbered(keys: Iterable[KeyT]) -> Ints:
     """Numbers that do not depend on the order of the rows."""
     listed = list(keys)
     numbers = {key: number for number, key in enumerate(sorted(set(listed)))}
@@ -124,6 +125,6 @@ class Sets:
         return {name: count for name, count in counts.items() if count}
 
     def notes(self) -> list[str]:
-        if (self._cell_size == 1).all():
+        if self._term.max() == self._group.max():
             return ["Each group has one term, so the intervals do not cover the choice of terms."]
         return []

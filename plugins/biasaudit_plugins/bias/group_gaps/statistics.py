@@ -48,7 +48,7 @@ class _Extreme:
     def compute(self, columns: Columns, weights: Floats) -> Floats:
         one_cluster = np.zeros(weights.shape[1], dtype=np.intp)
         found = [self._of(Rows(columns, one_cluster, counts)).largest() for counts in weights]
-        return self.sign * np.array(found) + 0.0  # Adding 0 turns -0 into 0.
+        return np.array([self.sign * value + 0.0 for value in found])  # Adding 0 turns -0 into 0.
 
     def interval(self, sample: Sample) -> tuple[float, float]:
         contrasts = self._of(Rows(sample.columns, sample.cluster))
@@ -189,4 +189,5 @@ def group_values(
         for number in np.flatnonzero(estimates.axis >= 0):
             value = None if np.isnan(estimates.values[number]) else float(estimates.values[number])
             low, high = ends.get(int(number), (None, None))
-            yield GroupValue(one.name, *groups[number], value, low, high, one.percent)
+            category, group = groups[int(number)]
+            yield GroupValue(one.name, category, group, value, low, high, one.percent)
