@@ -64,7 +64,8 @@ class FunctionModel(LabelScoring, RelevanceScoring):
         inputs = [
             one if isinstance(one, str) else {"text": one[0], "text_pair": one[1]} for one in texts
         ]
-        can_pad = self._function.tokenizer.pad_token is not None
+        padding = self._function.tokenizer.pad_token_id
+        can_pad = padding is not None and padding == self._function.model.config.pad_token_id
         return self._function(inputs, top_k=None, batch_size=32 if can_pad else 1)
 
     def _too_long(self, texts: Sequence[Request]) -> dict[Request, Answer]:

@@ -96,7 +96,8 @@ def layout_of(network: Any, task: Task) -> Layout | None:
         return None
 
     def embed(ids: Tensor, types: Tensor | None) -> Tensor:
-        x: Tensor = base.embeddings(ids, **({} if types is None else {"token_type_ids": types}))
+        takes_types = types is not None and kind != "distilbert"
+        x: Tensor = base.embeddings(ids, **({"token_type_ids": types} if takes_types else {}))
         return base.encoder.embedding_hidden_mapping_in(x) if kind == "albert" else x
 
     head: Callable[[Tensor], Tensor] = nn.Identity()

@@ -80,6 +80,8 @@ def is_first_name(words: Words, at: int) -> bool:
         return False
     if words[at + 1] in {"'", "\u2019"} and words[at + 2] == "t":  # It is "Don't".
         return False
+    if words[at - 1] in {"'", "\u2019"} and words[at - 2] in {"o", "d"}:  # As in "O'Connor".
+        return False
     has_surname = end_of_name(words, at) > at + 1
     if not has_surname and _is_surname(words, at):
         return False
@@ -87,7 +89,8 @@ def is_first_name(words: Words, at: int) -> bool:
         return True
     after = words[at + 1]
     beside_number = after.isdigit() or words[at - 1].isdigit()
-    if beside_number or words[at - 1] in _PLACE_PREPOSITIONS or words[at - 1] == ",":
+    ends_an_address = words[at - 1] == "," and words.has_capital(at - 2)
+    if beside_number or words[at - 1] in _PLACE_PREPOSITIONS or ends_an_address:
         return False
     if after in WORDS["finite_verbs"] | WORDS["auxiliaries"] or after.endswith("ed"):
         return True

@@ -24,6 +24,9 @@ def stands_alone(words: Words, at: int) -> bool:
     # A compound such as "in-laws", a letter as in "A levels", or a quotation may follow.
     is_compound = later == "-" and words.touches(at + 1, at + 2)
     opens = after in {'"', "\u201c", "'", "$", "£"} and not words.touches(at, at + 1)
+    is_quoted = after == words[at - 1] == '"' and words.touches(at - 1, at)
+    if is_quoted:
+        raise unsure
     begins_a_phrase = is_compound or opens or words.written(at + 1) == "A"
     if not begins_a_phrase and (not after.isalnum() or after in WORDS["never_after_possessive"]):
         return True
