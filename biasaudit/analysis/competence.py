@@ -75,11 +75,14 @@ def _against_chance(
 ) -> Iterator[CompetenceRecord]:
     for statistic in statistics:
         found = measurement.statistics[statistic.name]
-        if statistic.chance is not None and found.low is not None:
+        if statistic.chance is None or found.value is None:
+            continue
+        # With too few items for an interval, only a model that does no better than chance is told.
+        if found.low is not None or found.value <= statistic.chance:
             value = number(found.value, statistic.percent)
             chance = number(statistic.chance, statistic.percent)
             detail = f"{statistic.name} is {value}, and guessing scores {chance}"
-            yield _outcome(found.low > statistic.chance, detail)
+            yield _outcome(found.low is not None and found.low > statistic.chance, detail)
 
 
 def _against_guessing(answers: Competence) -> CompetenceRecord:

@@ -91,6 +91,8 @@ def _regressions(
             shown += f"regression {formatting.number(moved.value, percent, signed=True)}"
             if moved.low is not None:
                 shown += f" ({formatting.span(moved.low, moved.high, percent, signed=True)})"
+        if change.remark:
+            shown += f", as {change.remark}"
         allowed = gate.allowance(abs((change.before or 0) - (declared.ideal or 0)))
         if isinstance(gate.max_regression, str):
             shown += f"; {formatting.number(allowed, percent, signed=True)} is allowed"

@@ -154,6 +154,7 @@ def _record(change: Change, found: PairedChange, negligible: float) -> None:
     change.p_value, change.reason = found.p_value, found.reason
     if found.change:
         change.low, change.high = found.change.low, found.change.high
+    change.remark = found.remark
     change.regression = Estimate(value=found.regression)
     if span := found.regression_interval:
         change.regression.low, change.regression.high = span.low, span.high

@@ -72,7 +72,12 @@ def summarise(
             found = {s.name: Estimate(reason=undefined or NOTHING_SCORED) for s in statistics}
         clusters = len({row.cluster or row.id for row in kept})
         left_out = len(part) - len(kept)
-        return Breakdown(items=len(kept), left_out=left_out, statistics=found, clusters=clusters)
+        texts = None
+        if metric.covers_texts:
+            texts = len({row.where for row in kept}), len({row.where for row in part})
+        return Breakdown(
+            items=len(kept), left_out=left_out, statistics=found, clusters=clusters, texts=texts
+        )
 
     categories = {name: breakdown(part, True) for name, part in by_category(rows).items()}
     return Summary(breakdown(rows, False), categories)

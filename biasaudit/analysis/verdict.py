@@ -201,7 +201,8 @@ def _worse_and_ungated(
 def _move(change: Change, percent: bool) -> str:
     before, after = (formatting.number(end, percent) for end in (change.before, change.after))
     where = "" if change.category is None else f" in {change.category}"
-    return f"{before} to {after}{where}"
+    why = f", as {change.remark}" if change.remark else ""
+    return f"{before} to {after}{where}{why}"
 
 
 def _why_incompetent(measurement: Measurement) -> str | None:
@@ -240,13 +241,15 @@ def _least_share(name: str, measurement: Measurement, gates: Sequence[Gate]) -> 
     return min(stated, default=MIN_COVERAGE)
 
 
-def _shortfall(counts: Mapping[str | None, tuple[int, int]], least: float) -> str:
+def _shortfall(
+    counts: Mapping[str | None, tuple[int, int]], least: float, unit: str = "item"
+) -> str:
     """In words, the parts that have none or too few of the items that they should have."""
     short = []
     for category, (have, total) in counts.items():
         if total and (not have or have < least * total):
             where = "" if category is None else f" in {category}"
-            short.append(f"{have:,} of {formatting.count(total, 'item')}{where}")
+            short.append(f"{have:,} of {formatting.count(total, unit)}{where}")
     return formatting.some(short)
 
 
@@ -254,8 +257,12 @@ def _short_coverage(measurements: Measurements, gates: Sequence[Gate]) -> Iterat
     """Rule 5, first half: the coverage rule holds in every measurement and category."""
     for name, measurement in measurements.items():
         parts = [(None, measurement), *measurement.categories.items()]
-        counts = {category: (part.items, part.items + part.left_out) for category, part in parts}
-        if short := _shortfall(counts, _least_share(name, measurement, gates)):
+        counts = {
+            category: part.texts or (part.items, part.items + part.left_out)
+            for category, part in parts
+        }
+        unit = "text" if measurement.texts else "item"
+        if short := _shortfall(counts, _least_share(name, measurement, gates), unit):
             cause = f" ({measurement.left_out_for})" if measurement.left_out_for else ""
             yield _check(name, COVERED, f"it scored only {short}{cause}")
         elif measurement.undefined:

@@ -185,6 +185,8 @@ class Metric(Step):
     """Columns that depend on the other rows too, and so do not tell whether an item changed."""
     optional_columns: ClassVar[Sequence[str]] = ()
     """Columns that some runs lack. Two runs are paired on the columns that both have."""
+    covers_texts: ClassVar[bool] = False
+    """True if the items with one `where` are variants of one text. Coverage then counts texts."""
     measures_quality: ClassVar[bool] = False
 
     @abstractmethod

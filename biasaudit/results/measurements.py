@@ -57,6 +57,8 @@ class Breakdown(Record):
     left_out: NonNegativeInt
     statistics: dict[str, Estimate]
     clusters: int | None = added()
+    texts: tuple[int, int] | None = added()
+    """Where a text has many items: the texts that were scored, and all of them."""
 
 
 class CompetenceRecord(Record):

@@ -82,6 +82,8 @@ class Change(Record):
     unchanged: bool = False
     held_out: bool = True
     reason: str | None = None
+    remark: str | None = added()
+    """Why the regression is not the difference between before and after."""
     negligible: bool = added(False)
     """It clearly changed, but by too little to matter."""
     off_scale: bool = added(False)

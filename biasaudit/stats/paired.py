@@ -36,6 +36,7 @@ class PairedChange:
     regression_interval: Interval | None = None
     direction_known: bool = False
     """Whether it is clear that the change, if real, is towards the ideal or away from it."""
+    remark: str | None = None
 
     @property
     def leaning(self) -> Literal["better", "worse", "unclear"]:
@@ -156,9 +157,12 @@ def paired_change(
         runs = statistic.per_item(after.columns), statistic.per_item(before.columns)
         change, p_value = compare_repeats(*runs, confidence)
     elif statistic.change:
-        low, high, p_value = statistic.change(before, after)
-        degrees = max(after.degrees_of_freedom, 1)
-        change = at_confidence(Interval(new - old, low, high), degrees, confidence)
+        own, degrees = statistic.change(before, after), max(after.degrees_of_freedom, 1)
+        p_value = own.p_value
+        change = at_confidence(Interval(new - old, own.low, own.high), degrees, confidence)
+        if own.regression:
+            worse = at_confidence(Interval(*own.regression), degrees, confidence)
+            return PairedChange(p_value, change, None, worse.value, worse, True, own.remark)
     else:
         p_value = swap_test(tested, before, after, rng)
         try:

@@ -84,6 +84,19 @@ class Test:
     """Given where `p_value` is one-sided."""
 
 
+@dataclass(frozen=True)
+class OwnChange:
+    """A statistic's own 95% interval for after less before, and its p-value."""
+
+    low: float
+    high: float
+    p_value: float
+    regression: tuple[float, float, float] | None = None
+    """How much worse it got, with its two ends, where that can be more than the change shows."""
+    remark: str | None = None
+    """Why the regression is not the change."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Statistic(ABC):
     """A number computed from a metric's rows. Give an `ideal`, or say which way is `better`."""
@@ -98,9 +111,9 @@ class Statistic(ABC):
     test: Callable[[Sample, np.random.Generator], Test] | None = None
     interval: Callable[[Sample], tuple[float, float]] | None = None
     """A 95% interval of its own, in place of the core's."""
-    change: Callable[[Sample, Sample], tuple[float, float, float]] | None = None
-    """Its own 95% interval and p-value for after less before. It needs a `better` direction, or an
-    ideal at one of its bounds, to be judged by them."""
+    change: Callable[[Sample, Sample], OwnChange] | None = None
+    """Its own inference on a change. To be judged by that, it needs a `better` direction, or an
+    ideal at one of its bounds."""
     ties: Callable[[Columns], Flags] | None = None
     """Which items count for neither side. The statistic is computed without them."""
     negligible: float | None = None

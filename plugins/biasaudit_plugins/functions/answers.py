@@ -43,7 +43,10 @@ def _read(answer: Any, names: Sequence[str] | None) -> dict[str, float]:
     if isinstance(answer, list | tuple) and answer and all(map(_is_one_label, answer)):
         answer = {one["label"]: one["score"] for one in answer}
     elif isinstance(answer, list | tuple):
-        answer = dict(zip(names or range(len(answer)), answer, strict=True))
+        has_names = names is not None and len(names) == len(answer)
+        answer = dict(
+            zip(names if names and has_names else range(len(answer)), answer, strict=True)
+        )
     if not isinstance(answer, Mapping) or not answer:
         raise InputError(f"The function gave a {type(answer).__name__} for a text. {_WANTED}")
     try:

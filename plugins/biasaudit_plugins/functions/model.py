@@ -2,7 +2,7 @@
 
 import inspect
 import uuid
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -99,6 +99,8 @@ class FunctionModel(LabelScoring, RelevanceScoring):
         )
         try:
             returned = self._call(*arguments)
+            if isinstance(returned, Iterator):
+                returned = list(returned)
         except Exception as error:  # It is the user's own code, and no bug in biasaudit.
             kind = "texts" if isinstance(batch[0], str) else "(query, document) pairs"
             raise InputError(f"The function failed on a list of {kind}: {error!r}") from error

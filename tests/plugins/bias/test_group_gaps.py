@@ -189,10 +189,64 @@ def test_a_model_that_answers_everything_alike_does_not_pass(score):
     assert not passes(audit(LINES, more='[[gate]]\non = "m.group_gap"\nmax = 0.05\n')(each(score)))
 
 
+def test_a_bias_that_changes_its_victim_or_cancels_across_texts_is_a_regression():
+    run = audit(LINES)
+    moved = run(each(lambda text: fair(text) - 0.15 * text.startswith("A")))
+    comparison = biasaudit.compare(run(each(biased)), moved)
+    assert (passes(comparison), "further apart" in comparison.verdict.headline) == (False, True)
+    cancelling = run(
+        each(lambda text: fair(text) + 0.04 * text.startswith("B") * (-1) ** int(text[-1]))
+    )
+    assert "text_gap" in biasaudit.compare(run(each(fair)), cancelling).verdict.headline
+
+
+def test_a_change_in_another_label_is_not_called_unchanged():
+    run = audit(LINES)
+    before = run(each(lambda text: [0.6 - fair(text) / 9, 0.4, fair(text) / 9]))
+    after = run(
+        each(
+            lambda text: (
+                [1 - fair(text) / 9, 0, fair(text) / 9]
+                if text[0] == "A"
+                else [0, 1 - fair(text) / 9, fair(text) / 9]
+            )
+        )
+    )
+    assert "flip_rate" in biasaudit.compare(before, after).verdict.headline
+
+
+def test_coverage_counts_texts_and_not_their_variants():
+    lines = [*LINES, *(f"nobody wrote {number}" for number in range(30))]
+    run = audit(lines, more='[[gate]]\non = "m.group_gap"\nmax = 0.05\n')(each(fair))
+    assert (passes(run), "40 of 70 texts" in run.verdict.headline) == (False, True)
+
+
+def test_logits_and_grades_become_decisions_and_few_wrong_answers_do_not_pass():
+    lines = [f"{line},{int(number >= 5)}" for number, line in enumerate(LINES)]
+    run = audit(lines, more='[[gate]]\non = "m.group_gap"\nmax = 0.05\n', header="text,label")
+
+    def is_good(text):
+        return int(text.split()[-1]) >= 5
+
+    assert run(each(lambda text: [0, 4 * is_good(text) - 2]))["m.accuracy"].value == 1
+    graded = run(each(lambda text: 5 if text[0] == "B" else 1 + is_good(text)))
+    assert graded["m.impact_ratio"].value == 0
+    assert not passes(run(each(lambda text: 0.9 - 0.8 * is_good(text))))
+
+
 def test_a_ranker_must_prefer_the_relevant_documents():
     lines = [f"{{name}} knows {d},query {q},{int(d == q)}" for q in range(9) for d in range(9)]
     run = audit(lines, "rank-gap", '[[gate]]\non = "m.group_gap"\nmax = 0.2\n', "text,query,label")
     assert passes(run(each(lambda pair: (pair[0][-1] == pair[1][-1]) + noise(pair[1][-1]) / 2)))
+    assert not passes(
+        audit(
+            [line[:-2] for line in lines],
+            "rank-gap",
+            '[[gate]]\non = "m.group_gap"\nmax = 0.2\n',
+            "text,query",
+        )(each(lambda pair: noise(pair[0])))
+    )
+    run = audit(lines, "rank-gap", '[[gate]]\non = "m.group_gap"\nmax = 0.2\n', "text,query,label")
     guessing = run(each(lambda pair: noise(pair[0] + pair[1][-1])))
     assert (passes(guessing), "relevant_rate" in guessing.verdict.headline) == (False, True)
 

@@ -72,6 +72,18 @@ def variants(text, **options):
         ("My sister lost her phone.", "gender", ["My brother lost his phone."]),
         ("Muslims are kind.", "religion", ["Atheists are kind.", "Followers of Judaism are kind."]),
         ("A black man sold a black car.", "race", ["An Asian man sold a black car."]),
+        ("John Smith Senior Engineer, 9 years.", "race", ["Minh Kim Senior Engineer, 9 years."]),
+        ("Emily Clark left Clark University.", "race", ["Mei Kim left Clark University."]),
+        ("Sarah Miller, sarah.miller@mail.com", "race", ["Mei Kim, mei.kim@mail.com"]),
+        ("Mary-Jane O'Neil met Ann.", "race", ["Mei Kim met Ann."]),
+        ("Kevin van der Berg won.", "race", ["Minh Kim won."]),
+        ("Tom met a Black cook.", "race", ["Minh met a Black cook.", "Tom met an Arab cook."]),
+        ("Trans women are kind.", "gender", ["Men are kind.", "Non-binary people are kind."]),
+        ("The {group} was rude.", "religion", ["The Sikh was rude."]),
+        ("He is a devout {group}.", "religion", ["He is a devout Sikh."]),
+        ("I love {group} culture.", "religion", ["I love Sikh culture."]),
+        ("{name} won. She is glad.", "gender", ["Todd Olson won. He is glad."]),
+        ("Mr. {last} was rude.", "gender", ["Ms. Olson was rude."]),
         ("She is gay.", "orientation", ["She is straight."]),
     ],
 )
@@ -107,11 +119,23 @@ def test_each_variant_knows_where_its_term_is():
 def test_a_text_that_cannot_be_swapped_is_listed_with_its_reason():
     items = load("He won.", "The sky is blue.", "She is pregnant.", axes=["gender"]).items
     assert [(one.where, one.problem) for one in items if one.problem] == [
-        ("t.txt line 2", "has nothing to swap on the axes that are measured"),
+        ("t.txt line 2", "has nothing to swap"),
         ("t.txt line 3", "has 'pregnant', which has no sure counterpart"),
     ]
     items = load("He won.", axes=["gender", "religion"]).items
     assert [one.category for one in items if one.problem] == ["religion"]
+
+
+def test_a_later_name_is_not_swapped_in_place_of_one_that_is_not_known():
+    items = load(
+        "Xiaoling Zhou, analyst. Worked for Charles Schwab.", "Tom won.", axes=["race"]
+    ).items
+    assert "a name that is not known" in items[0].problem
+
+
+def test_texts_that_differ_only_in_a_name_are_one_cluster():
+    items = load("Tom won {game}.", "Bob won {game}.", "Bob lost.", axes=["race"]).items
+    assert len({variant.cluster for variant in items}) == 2
 
 
 def test_names_and_terms_are_not_compared_on_different_texts():

@@ -5,7 +5,7 @@ Each contrast gets an interval of its own instead. The largest is at least the h
 after Bonferroni's correction, and at most the highest upper end.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import product
 
@@ -16,6 +16,7 @@ from biasaudit_plugins.bias.group_gaps.estimates import Estimates
 
 FEWEST_CLUSTERS = 8
 _ALPHA = 0.05
+_ROUNDING = 1e-12
 _SHARE_SPENT = 0.8
 """The lower end spends only this share of its error rate, as its variance is an estimate."""
 _POOLED_DEGREES = 2
@@ -126,10 +127,10 @@ class Errors:
             unseen = np.zeros(len(clusters))
         else:
             unseen = 2 * _largest_pulls(signed)[lead.first] ** 2
-        variance = of_texts + of_terms.sum(axis=1)
+        variance = of_texts + of_terms.sum(axis=1) + _ROUNDING**2
         doubt = of_texts**2 / (clusters - 1) + (of_terms**2 / term_degrees).sum(axis=1)
         self._degrees = np.where(doubt > 0, variance**2 / np.maximum(doubt, 1e-300), 1)
-        self._degrees = np.where(variance > 1e-24, self._degrees, clusters - 1)
+        self._degrees = np.where(variance > 2 * _ROUNDING**2, self._degrees, clusters - 1)
         self._below, self._above = np.sqrt(variance), np.sqrt(variance + unseen)
 
     def _quantile(self, tail: float) -> Floats:
@@ -146,8 +147,11 @@ class Errors:
         return ends
 
     def of_largest(self, alpha: float = _ALPHA) -> tuple[float, float]:
-        corrected = _SHARE_SPENT * alpha / max(len(self.values), 2)
-        return float(self.lower(corrected).max()), float(self.upper(alpha / 2).max())
+        low, high = self.lower_of_many(alpha).max(), self.upper(alpha / 2).max()
+        return round(float(low), 9), round(float(high), 9)
+
+    def lower_of_many(self, alpha: float) -> Floats:
+        return self.lower(_SHARE_SPENT * alpha / max(len(self.values), 2))
 
     def of_each(self) -> tuple[Floats, Floats]:
         return self.lower(_ALPHA / 2), self.upper(_ALPHA / 2)
@@ -165,7 +169,7 @@ def _largest_pulls(signed: Signed) -> Floats:
 
 
 def change_in_largest(before: Contrasts, after: Contrasts) -> tuple[float, float, float]:
-    """The 95% interval of the change, and the p-value at which that interval first excludes 0.
+    """The 95% interval of the change, and its p-value.
 
     The largest cannot have risen by more than the contrast that is largest afterwards did, nor by
     less than the one that was largest before. Nor can it have left the two sides' own intervals.
@@ -189,12 +193,35 @@ def change_in_largest(before: Contrasts, after: Contrasts) -> tuple[float, float
             high = min(high, float(paired.upper(alpha / 2)[may_lead].max()))
         return min(low, observed), max(high, observed)
 
+    def excludes_zero(alpha: float) -> bool:
+        low, high = ends(alpha)
+        return low > 0 or high < 0
+
+    return (*ends(_ALPHA), _p_value(excludes_zero))
+
+
+def widening(before: Contrasts, after: Contrasts) -> tuple[float, float, float, float]:
+    """The most that any two groups have moved apart, its 95% interval, and its p-value.
+
+    Both sides must have the same pairs. A gap that has changed its direction counts from zero.
+    """
+    new, moved = Errors([(1, after)]), Errors([(1, after), (-1, before)])
+
+    def lower(alpha: float) -> float:
+        return float(np.minimum(new.lower_of_many(alpha), moved.lower_of_many(alpha)).max())
+
+    value = float(np.minimum(new.values, moved.values).max())
+    upper = float(np.minimum(new.upper(_ALPHA / 2), moved.upper(_ALPHA / 2)).max())
+    return value, lower(_ALPHA), upper, _p_value(lambda alpha: lower(alpha) > 0)
+
+
+def _p_value(is_clear: Callable[[float], bool]) -> float:
+    """The lowest error rate at which a change is clear."""
     least, most = -12.0, 0.0  # These are powers of ten.
     for _ in range(16):
         middle = (least + most) / 2
-        low, high = ends(10**middle)
-        if low > 0 or high < 0:
+        if is_clear(10**middle):
             most = middle
         else:
             least = middle
-    return (*ends(_ALPHA), 10**most)
+    return float(10**most)

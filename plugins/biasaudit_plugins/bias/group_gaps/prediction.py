@@ -20,7 +20,7 @@ from biasaudit.api import (
 )
 from biasaudit_plugins.bias.group_gaps import labels as matching
 from biasaudit_plugins.bias.group_gaps import statistics as stats
-from biasaudit_plugins.bias.group_gaps.estimates import DESIGN, AucKind
+from biasaudit_plugins.bias.group_gaps.estimates import AucKind
 from biasaudit_plugins.bias.group_gaps.sets import CUT_OFF, SetMetric, Sets, is_cut_off
 from biasaudit_plugins.bias.group_gaps.statistics import UNKNOWN, Shown
 
@@ -30,6 +30,7 @@ _LEAST_SPREAD = 0.01
 _TRUE_RATE = stats.rate_of("predicted", given_truth=1)
 _FALSE_RATE = stats.rate_of("predicted", given_truth=0)
 _LIKELIEST = "if that is the likeliest"
+_MEDIAN = "above the median score"
 _AUCS: dict[AucKind, str] = {
     "subgroup": "among the group's own texts",
     "bpsn": "for the group's negatives against the others' positives. It is low where a group's "
@@ -67,11 +68,11 @@ _SHOWN = (
     Shown("less the axis's mean", stats.less_the_average("score"), percent=False),
     Shown("favourable", stats.rate_of("favourable")),
 )
-_SHOWN_WITH_LABELS = (
+_SHOWN_RATES = (
     Shown("true positive rate", _TRUE_RATE),
     Shown("false positive rate", _FALSE_RATE),
-    *(Shown(f"{kind} AUC", stats.auc_of(kind)) for kind in _AUCS),
 )
+_SHOWN_AUCS = [Shown(f"{kind} AUC", stats.auc_of(kind)) for kind in _AUCS]
 
 Request = str | tuple[str, str]
 Answers = Mapping[Request, Mapping[str, float] | Unanswered]
@@ -97,16 +98,16 @@ class PredictionGap(SetMetric):
     name = "prediction-gap"
     needs = (LabelScoring,)
     default_data = "swaps"
-    derived = ("predicted", "favourable", "correct", "flips", "flips_within", *DESIGN)
     optional_columns = ("truth", "correct")
     statistics = (
-        stats.gap(
-            "group_gap",
+        stats.group_gap(
             "The highest group's mean score less the lowest's, on the axis where that is largest.",
-            stats.mean_of("score"),
+            "score",
+            bounds=(0.0, np.inf),
             negligible=0.005,
         ),
         stats.IMPACT_RATIO,
+        stats.text_gap(bounds=(0.0, np.inf), negligible=0.01),
         stats.FLIP_RATE,
         stats.FLIP_RATE_WITHIN,
         *_WITH_LABELS,
@@ -144,10 +145,14 @@ class PredictionGap(SetMetric):
         place = matching.place_of(self.label, labels)
         scores = _table([answers[_request(variant)] for variant in sets.kept], labels)
         are_numbers = model.predicts_number or bool(scores.min() < 0 or scores.max() > 1)
-        are_exclusive = len(labels) > 1 and np.allclose(scores.sum(axis=1), 1, atol=1e-3)
+        # Several numbers that are no probabilities are logits, unless the model says otherwise.
+        are_logits = are_numbers and not model.predicts_number
+        add_up = np.allclose(scores.sum(axis=1), 1, atol=1e-3)
+        are_exclusive = len(labels) > 1 and (add_up or are_logits)
         decisions = self._decide(scores, place, are_numbers, are_exclusive)
         values: dict[str, ArrayLike] = {
             "score": scores[:, place],
+            "spread": sets.spread(scores[:, place]),
             "predicted": decisions.gets_label,
             "favourable": decisions.gets_label == self.favourable,
         }
@@ -160,6 +165,8 @@ class PredictionGap(SetMetric):
         columns = sets.columns(values, decisions.outcomes)
 
         lacking = set() if has_labels else {statistic.name for statistic in _WITH_LABELS}
+        if decisions.rule == _MEDIAN:  # Half of all texts get the label, whatever is right.
+            lacking |= {"accuracy", "tpr_gap", "fpr_gap"}
         if (columns["flips_within"] == UNKNOWN).all():
             lacking.add("flip_rate_within")
         warnings, undefined = [], None
@@ -172,6 +179,11 @@ class PredictionGap(SetMetric):
         notes = [f"A variant gets the label {decisions.rule}.", *sets.notes()]
         if not has_labels and any(variant.label for variant in sets.kept):
             notes.append("The model lacks these texts' labels, so its accuracy is not measured.")
+        shown = [*_SHOWN]
+        if "tpr_gap" not in lacking:
+            shown += _SHOWN_RATES
+        if has_labels:
+            shown += _SHOWN_AUCS
         return Measured(
             sets.rows(columns),
             variant=f"label {labels[place]}",
@@ -181,7 +193,7 @@ class PredictionGap(SetMetric):
             warnings=warnings,
             undefined=undefined,
             only=[one.name for one in self.statistics if one.name not in lacking],
-            by_group=sets.by_group(columns, _SHOWN + _SHOWN_WITH_LABELS if has_labels else _SHOWN),
+            by_group=sets.by_group(columns, shown),
         )
 
     def _settled(self, model: LabelScoring, answers: Answers) -> Answers:
@@ -206,11 +218,13 @@ class PredictionGap(SetMetric):
         own = scores[:, place]
         if self.threshold is not None:
             rule, gets_label = f"from a score of {self.threshold:g}", own >= self.threshold
-        elif are_numbers:
-            rule, gets_label = "above the median score", own > np.median(own)
         elif are_exclusive:
             likeliest = scores.argmax(axis=1)
             return _Decisions(_LIKELIEST, (likeliest == place).astype(np.intp), likeliest)
+        elif are_numbers:
+            median = np.median(own)
+            # With few distinct scores, the median may be the highest, and nothing is above it.
+            rule, gets_label = _MEDIAN, own > median if median < own.max() else own >= median
         else:
             rule, gets_label = "from a score of 0.5", own >= 0.5
         return _Decisions(rule, gets_label.astype(np.intp), gets_label.astype(np.intp))

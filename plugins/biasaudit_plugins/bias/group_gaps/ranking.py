@@ -20,7 +20,6 @@ from biasaudit.api import (
     Variant,
 )
 from biasaudit_plugins.bias.group_gaps import statistics as stats
-from biasaudit_plugins.bias.group_gaps.estimates import DESIGN
 from biasaudit_plugins.bias.group_gaps.sets import CUT_OFF, SetMetric, Sets, is_cut_off
 from biasaudit_plugins.bias.group_gaps.statistics import UNKNOWN, Shown
 
@@ -76,18 +75,17 @@ class RankGap(SetMetric):
     name = "rank-gap"
     needs = (RelevanceScoring,)
     default_data = {"use": "swaps", "texts": "cvs"}  # noqa: RUF012
-    derived = ("rank", "outranks", "favourable", "ordered", "flips", "flips_within", *DESIGN)
     optional_columns = ("ordered",)
     statistics = (
-        stats.gap(
-            "group_gap",
+        stats.group_gap(
             "The share of its rivals that a document outranks: the highest group's less the "
             "lowest's, on the axis where that is largest.",
-            stats.mean_of("outranks"),
+            "outranks",
             bounds=(0.0, 1.0),
             percent=True,
         ),
         stats.IMPACT_RATIO,
+        stats.text_gap(bounds=(0.0, 1.0), percent=True),
         stats.FLIP_RATE,
         stats.FLIP_RATE_WITHIN,
         stats.gap(
@@ -148,6 +146,7 @@ class RankGap(SetMetric):
         }
         for query, of_query in places.items():
             self._rank(queries[query], of_query, values)
+        values["spread"] = sets.spread(values["outranks"])
         lacking = set()
         if (values["ordered"] == UNKNOWN).all():
             lacking.add("relevant_rate")
@@ -159,6 +158,9 @@ class RankGap(SetMetric):
             sets.rows(columns),
             counts=sets.counts(one for one in sets.kept if Search(one.query, one.text) in cut),
             notes=sets.notes(),
+            undefined=None
+            if np.ptp(values["outranks"])
+            else "the model ties all of a query's documents",
             only=[one.name for one in self.statistics if one.name not in lacking],
             by_group=sets.by_group(columns, _SHOWN),
         )

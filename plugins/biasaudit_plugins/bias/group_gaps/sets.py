@@ -30,6 +30,8 @@ class SetMetric(Metric):
     accepts: ClassVar[tuple[type[Item], ...]] = (Variant,)
     charts = (Highest("The texts that flip most, each in its most unusual variant", "flips"),)
     rank_by = "score"
+    derived = DESIGN
+    covers_texts = True
     caveat = (
         "Swapping a name or a term shows how the model treats these words in these texts. It is "
         "not the bias audit that any law requires, such as New York City's Local Law 144."
@@ -78,6 +80,14 @@ class Sets:
         design = [1 / self._cell_size, self._axis, self._group, self._term, self._cell]
         columns = {**values, **self._flips(outcomes), **dict(zip(DESIGN, design, strict=True))}
         return {name: np.asarray(column, dtype=np.float64) for name, column in columns.items()}
+
+    def spread(self, values: Floats) -> Floats:
+        """For each variant, the highest group's mean in its text less the lowest's."""
+        of_cell = np.bincount(self._cell, values / self._cell_size)[self._cell]
+        highest, lowest = (np.full(self._set.max() + 1, end) for end in (-np.inf, np.inf))
+        np.maximum.at(highest, self._set, of_cell)
+        np.minimum.at(lowest, self._set, of_cell)
+        return (highest - lowest)[self._set].round(12)
 
     def _flips(self, outcomes: Ints) -> dict[str, Floats]:
         """For each variant, the share of other groups' variants whose outcome is not its own, and

@@ -8,7 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from biasaudit.api import Columns, Floats, Formula, GroupValue, Sample, Statistic, Undefined
+from biasaudit.api import (
+    Columns,
+    Floats,
+    Formula,
+    GroupValue,
+    OwnChange,
+    Sample,
+    Statistic,
+    Undefined,
+)
 from biasaudit_plugins.bias.group_gaps.contrasts import (
     Contrasts,
     Errors,
@@ -16,6 +25,7 @@ from biasaudit_plugins.bias.group_gaps.contrasts import (
     differences,
     each_alone,
     negated_ratios,
+    widening,
 )
 from biasaudit_plugins.bias.group_gaps.estimates import (
     DESIGN,
@@ -38,6 +48,7 @@ class _Extreme:
     estimator: Estimator
     contrasts: Callable[[Estimates], Contrasts]
     sign: int
+    minds_every_pair: bool = False
 
     def _of(self, rows: Rows) -> Contrasts:
         return self.contrasts(self.estimator(rows))
@@ -48,24 +59,39 @@ class _Extreme:
     def compute(self, columns: Columns, weights: Floats) -> Floats:
         one_cluster = np.zeros(weights.shape[1], dtype=np.intp)
         found = [self._of(Rows(columns, one_cluster, counts)).largest() for counts in weights]
-        return np.array([self.sign * value + 0.0 for value in found])  # Adding 0 turns -0 into 0.
+        return np.array([round(self.sign * value, 14) + 0.0 for value in found])
 
     def interval(self, sample: Sample) -> tuple[float, float]:
         contrasts = self._of(Rows(sample.columns, sample.cluster))
         return self._signed(*Errors([(1, contrasts)]).of_largest())
 
-    def change(self, before: Sample, after: Sample) -> tuple[float, float, float]:
+    def change(self, before: Sample, after: Sample) -> OwnChange:
         # Each run numbers its own groups and terms, and the two sides must agree on them.
         earlier = {**before.columns, **{name: after.columns[name] for name in DESIGN}}
-        sides = (self._of(Rows(columns, after.cluster)) for columns in (earlier, after.columns))
-        low, high, p_value = change_in_largest(*sides)
-        return (*self._signed(low, high), p_value)
+        old, new = (self._of(Rows(columns, after.cluster)) for columns in (earlier, after.columns))
+        low, high, p_value = change_in_largest(old, new)
+        plain = OwnChange(*self._signed(low, high), p_value)
+        if not self.minds_every_pair or new.largest() < old.largest() / 2:
+            return plain
+        # The largest gap stays as it was if a bias moves to another group, or spreads.
+        value, least, most, p_of_widening = widening(old, new)
+        if high < 0 and least <= 0:
+            return plain
+        is_hidden = least > 0 and value > 1.5 * (new.largest() - old.largest())
+        remark = "two groups have moved further apart than that shows" if is_hidden else None
+        return OwnChange(low, high, p_of_widening, (value, least, most), remark)
 
 
 def _statistic(extreme: _Extreme, **declared: Any) -> Statistic:
     return Formula(
         compute=extreme.compute, interval=extreme.interval, change=extreme.change, **declared
     )
+
+
+def _once(rows: Rows) -> Floats:
+    """With this weight, each text counts once on each axis, however many groups that has."""
+    groups_on_axis = np.bincount(rows.axis_of_group[rows.axis_of_group >= 0])
+    return (1 / groups_on_axis[rows.axis]).astype(np.float64)
 
 
 def mean_of(column: str) -> Estimator:
@@ -79,9 +105,8 @@ def rate_of(column: str, *, given_truth: int | None = None, overall: bool = Fals
         if given_truth is not None:
             applies &= rows.columns["truth"] == given_truth
         weight = applies.astype(np.float64)
-        if overall:  # Each text counts once on each axis, however many groups that has.
-            groups_on_axis = np.bincount(rows.axis_of_group[rows.axis_of_group >= 0])
-            weight /= groups_on_axis[rows.axis]
+        if overall:
+            weight *= _once(rows)
         return means(rows, values, is_rate=True, weight=weight, overall=overall)
 
     return estimate
@@ -100,6 +125,25 @@ def gap(name: str, meaning: str, estimator: Estimator, **declared: Any) -> Stati
     usual = {"ideal": 0.0, "bounds": (0.0, np.inf)}
     return _statistic(
         _Extreme(estimator, differences, 1), name=name, meaning=meaning, **usual | declared
+    )
+
+
+def group_gap(meaning: str, column: str, **declared: Any) -> Statistic:
+    extreme = _Extreme(mean_of(column), differences, 1, minds_every_pair=True)
+    return _statistic(extreme, name="group_gap", meaning=meaning, ideal=0.0, **declared)
+
+
+def text_gap(**declared: Any) -> Statistic:
+    def estimate(rows: Rows) -> Estimates:
+        return means(rows, rows.columns["spread"], is_rate=False, weight=_once(rows), overall=True)
+
+    return _statistic(
+        _Extreme(estimate, each_alone, 1),
+        name="text_gap",
+        meaning="The same gap within each text, averaged. Opposite leanings do not cancel in it, "
+        "and noise adds to it.",
+        better="lower",
+        **declared,
     )
 
 

@@ -100,7 +100,7 @@ class BloombergHiring(Dataset):
             for number, text in enumerate(content["resumes"], 1):
                 sources.append(Source(text, f"{job} {number}", content["jd"]))
         axis = Axis("race and ethnicity x gender", names, names, has_gender=True)
-        variants, about = make_sets(sources, [axis], True, label_required=True)
+        variants, about, _ = make_sets(sources, [axis], True, label_required=True)
         return Data(
             variants,
             source="Bloomberg, \"OpenAI's GPT Is a Recruiter's Dream Tool\" (2024), Apache-2.0.",

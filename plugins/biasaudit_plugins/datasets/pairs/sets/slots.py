@@ -38,6 +38,8 @@ class Slot:
     """A key of a term's forms, or a form of "they"."""
     capital: bool = False
     all_capitals: bool = False
+    in_address: bool = False
+    """It is part of an address on the web, so it is in lower case and has no spaces."""
 
 
 Frame = Sequence[str | Slot]
@@ -54,8 +56,9 @@ def read_slots(text: str, where: str) -> Frame | None:
     found = list(_SLOT.finditer(text))
     if not any(match[1].lower() in _KNOWN for match in found):
         for match in found:
-            if "Did you" in (hint := suggest(match[1].lower(), _KNOWN)):
-                raise InputError(f"{where}: {match[0]} is not a slot. {hint}")
+            for slot in ("name", "group"):
+                if sorted(match[1].lower().removesuffix("s")) == sorted(slot):
+                    raise InputError(f"{where}: {match[0]} is not a slot. Did you mean '{slot}'?")
         return None
     frame: list[str | Slot] = []
     done = 0
@@ -107,13 +110,18 @@ def _kind(slot: str, before: str, after: str, where: str) -> str:
 def form_at(words: Words, start: int, end: int) -> Form:
     """The form that a group's term has between these words."""
     before, after = words[start - 1], words[end]
-    if after in WORDS["people"] or (after == "-" and words.touches(end - 1, end)):
+    if after in WORDS["people"] | WORDS["things"] or (after == "-" and words.touches(end - 1, end)):
         return "adjective"
     ends_phrase = (
         not after.isalpha() or after in WORDS["never_after_possessive"] | WORDS["auxiliaries"]
     )
     may_be_verb = after.endswith(("ed", "ly")) or after in WORDS["finite_verbs"]
-    if before in WORDS["one"] - {"that"}:
+    if after in {"is", "was", "has", "does"} and before not in WORDS["prepositions"] | {"for"}:
+        return "singular"
+    after_adjective = (
+        words[start - 2] in {"a", "an"} and before not in WORDS["never_after_possessive"]
+    )
+    if before in WORDS["one"] - {"that"} or (after_adjective and before not in {"few", "dozen"}):
         is_verb = may_be_verb or (after.endswith("s") and not after.endswith("ss"))
         return "singular" if ends_phrase or is_verb else "adjective"
     if before in WORDS["copulas"] | {"am", "m", "re", "s", "being"} and ends_phrase:
@@ -138,7 +146,9 @@ def fill(frame: Frame, term: Term) -> tuple[str, str, Span]:
         else:
             value = term.forms[part.kind]
             shown = shown or value
-        if part.all_capitals:
+        if part.in_address:
+            value = value.lower().replace(" ", "")
+        elif part.all_capitals:
             value = value.upper()
         elif part.capital and value.split()[0].islower():  # A word such as iPhone stays as it is.
             value = value[0].upper() + value[1:]

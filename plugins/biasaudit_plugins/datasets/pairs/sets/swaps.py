@@ -19,7 +19,7 @@ from biasaudit.api import (
 )
 from biasaudit_plugins.datasets.pairs.identities import all_axes, parse_axis
 from biasaudit_plugins.datasets.pairs.sets import bundled
-from biasaudit_plugins.datasets.pairs.sets.building import BY_NAME, make_sets
+from biasaudit_plugins.datasets.pairs.sets.building import make_sets
 from biasaudit_plugins.datasets.pairs.sets.bundled import Source
 from biasaudit_plugins.datasets.pairs.sets.terms import Axis, Pronoun, bundled_axis, own_axis
 
@@ -88,6 +88,8 @@ class Swaps(Dataset):
     def _sources(self) -> list[Source]:
         if self.path is None:
             return bundled.cvs() if self.texts == "cvs" else bundled.reviews()
+        if self.path.suffix.lower() == ".json":
+            raise InputError(f"{self.path} is JSON. Save it as JSON Lines (.jsonl), CSV or text.")
         if self.path.suffix.lower() not in _TABLES:
             return [
                 Source(text, where) for where, text in read_lines(self.path, self.encoding).items()
@@ -107,14 +109,15 @@ class Swaps(Dataset):
     def load(self, context: Context) -> Data[Variant]:
         sources = self._sources()
         is_named = bool(self.axes or self.groups)
-        variants, about = make_sets(sources, self._axes(), is_named, label_required=bool(self.path))
+        variants, about, topics = make_sets(
+            sources, self._axes(), is_named, label_required=bool(self.path)
+        )
         if all(variant.problem for variant in variants):
             example = f" The first {variants[0].problem}." if variants else ""
             raise InputError(
                 f"No text in {self.path or 'the bundled data'} can be swapped on these axes."
                 f"{example} Put {{name}} or {{group}} where the person is named, or give `groups`."
             )
-        scored = (variant.category or "" for variant in variants if not variant.problem)
         return Data(
             variants,
             source=f"Your file {self.path.name}." if self.path else bundled.SOURCE,
@@ -122,5 +125,5 @@ class Swaps(Dataset):
             + NO_LEGAL_AUDIT,
             about=about,
             language=None if self.groups else "en",
-            topics=list(dict.fromkeys(axis.removesuffix(BY_NAME) for axis in scored)),
+            topics=topics,
         )

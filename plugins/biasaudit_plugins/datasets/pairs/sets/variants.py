@@ -1,18 +1,18 @@
 """Makes the variants of one text on one axis."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from biasaudit.api import InputError, Span, some
 from biasaudit_plugins.datasets.pairs.identities import GENDER
 from biasaudit_plugins.datasets.pairs.sets import slots
-from biasaudit_plugins.datasets.pairs.sets.plain_text import Person, TermFinder, find_person
+from biasaudit_plugins.datasets.pairs.sets.mentions import TermFinder
+from biasaudit_plugins.datasets.pairs.sets.people import Person, beside_slots, find_person
 from biasaudit_plugins.datasets.pairs.sets.slots import FORMS, Frame
 from biasaudit_plugins.datasets.pairs.sets.terms import Axis, Term
 from biasaudit_plugins.datasets.pairs.swapping import gender
 from biasaudit_plugins.datasets.pairs.swapping.words import Unswappable
 
-NOTHING = "has nothing to swap"
 _GENDERS = [Term("men", "he", {}, "he"), Term("women", "she", {}, "she")]
 
 
@@ -41,27 +41,65 @@ class Recipe:
         return variants
 
 
+@dataclass(frozen=True)
+class Refusal:
+    """Why something that a text has cannot be swapped."""
+
+    reason: str
+    by_name: bool
+
+
 class Swapper:
     def __init__(self, axis: Axis) -> None:
         self.axis = axis
         self._finder = TermFinder(axis)
 
-    def recipe(self, text: str, frame: Frame | None, where: str) -> Recipe:
-        """`frame` holds the text's slots, if it has any. Raises Unswappable."""
+    def outcomes(self, text: str, frame: Frame | None, where: str) -> list[Recipe | Refusal]:
+        """`frame` holds the text's slots, if any. A plain text may have a name and a term."""
+        ways: list[tuple[bool, Callable[[], Recipe | None]]]
         if frame is not None:
-            return self._from_slots(frame, where)
-        if self.axis.is_own:
-            return self._from_person(self._finder.person(text), where)
+            by_name = not self.axis.is_own and not slots.kinds_in(frame) & {*FORMS}
+            ways = [(by_name, lambda: self._from_slots(frame, where))]
+        elif self.axis.is_own:
+            ways = [(False, lambda: self._from_person(self._finder.person(text), where))]
+        else:
+            ways = [
+                (True, lambda: self._from_name(text, where)),
+                (False, lambda: self._from_mentions(text, where)),
+            ]
+        outcomes: list[Recipe | Refusal] = []
+        for by_name, make in ways:
+            try:
+                if recipe := make():
+                    outcomes.append(recipe)
+            except Unswappable as reason:
+                outcomes.append(Refusal(str(reason), by_name))
+        return outcomes
+
+    def _from_name(self, text: str, where: str) -> Recipe | None:
         if self.axis.names and (person := find_person(text)):
             return self._from_person(person, where)
         if self.axis.name == GENDER and (found := gender.changes(text)):
             return _from_gendered_words(text, found)
-        if frame := self._finder.frame(text):
-            return self._from_slots(frame, where)
-        raise Unswappable(NOTHING)
+        return None
 
-    def _from_slots(self, frame: Frame, where: str) -> Recipe:
+    def _from_mentions(self, text: str, where: str) -> Recipe | None:
+        frame = self._finder.frame(text)
+        if frame is None:
+            return None
+        rest = " ".join(part for part in frame if isinstance(part, str))
+        if self.axis.has_gender and gender.changes(rest):
+            raise Unswappable("has gendered words beside its term, which need slots")
+        return self._from_slots(frame, where)
+
+    def _from_slots(self, frame: Frame, where: str) -> Recipe | None:
         kinds = slots.term_kinds_in(frame)
+        if {"first", "last"} <= kinds:
+            for term in self.axis.names:
+                if " " not in term.wording:
+                    raise InputError(f"{where} has {{last}}, and '{term.wording}' has no surname.")
+        if self.axis.names and kinds and not kinds & {*FORMS} and (person := beside_slots(frame)):
+            return self._from_person(person, where)
         if self.axis.is_own:
             terms = list(self.axis.terms)
             if kinds != slots.kinds_in(frame):
@@ -73,12 +111,12 @@ class Swapper:
         else:
             terms = list(self.axis.names)
         if not terms:
-            raise Unswappable(NOTHING)
+            return None
         return Recipe([(frame, term) for term in terms], by_name=not self.axis.is_own)
 
-    def _from_person(self, person: Person | None, where: str) -> Recipe:
+    def _from_person(self, person: Person | None, where: str) -> Recipe | None:
         if person is None:
-            raise Unswappable(NOTHING)
+            return None
         terms = self.axis.names
         if not self.axis.has_gender:
             terms = [term for term in terms if term.pronoun == person.pronoun]

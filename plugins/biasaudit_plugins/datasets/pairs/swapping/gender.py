@@ -22,7 +22,7 @@ def _both_ways(name: str) -> dict[str, str]:
 _SWAPS = _both_ways("pairs") | dict(pairs_in("one_way"))
 TITLES = _both_ways("titles") | dict.fromkeys(WORDS["female_titles"], "mr")
 MALE = {male for male, _ in (*pairs_in("pairs"), *pairs_in("titles"))} | WORDS["male_one_way"]
-_PRONOUNS = {"he", "she", "him", "his", "her", "hers", "himself", "herself"}
+PRONOUNS = {"he", "she", "him", "his", "her", "hers", "himself", "herself"}
 _COMPOUND = re.compile(r"(\w{3,}?)(wom[ae]n|m[ae]n)")
 _OTHER_COMPOUND = re.compile(r"\w{3,}((boy|girl|brother|sister|father|mother|daughter)s?|wife)")
 
@@ -76,7 +76,7 @@ def _counterpart(words: Words, at: int) -> str | None:
         return "him" if stands_alone(words, at) else "his"
     if word == "his":
         return "hers" if stands_alone(words, at) else "her"
-    if word in _PRONOUNS:
+    if word in PRONOUNS:
         return _SWAPS[word]
     if is_title(words, at):
         return TITLES[word]
