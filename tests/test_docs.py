@@ -54,7 +54,8 @@ def follow(page, cli):
     for line in "".join(blocks(ROOT / "docs" / page, "sh")).splitlines():
         program, *arguments = line.split()
         if program == "biasaudit":
-            tiny = ["--model", TINY_BERT] * (arguments[0] in {"run", "check", "fetch"})
+            needs_one = arguments[0] in {"run", "check", "fetch"} and "--model" not in arguments
+            tiny = ["--model", TINY_BERT] if needs_one else []
             result = cli(*arguments[:2], *tiny, *arguments[2:])
             assert result.exit_code == 0, (line, result.output)
     return result

@@ -154,7 +154,9 @@ class Repository:
 
     def has(self, name: str) -> bool:
         """Whether there is such a file. Offline, one that was never downloaded counts as absent."""
-        return (self.folder / name).is_file() if self.offline else self.file(name) is not None
+        if self.commit and not self.offline:
+            self._fetch(name, self.commit, note_absence=False)
+        return (self.folder / name).is_file()
 
     def json(self, name: str) -> Any:
         """A JSON file's content, or None if the checkpoint is known to have no such file."""
@@ -164,7 +166,7 @@ class Repository:
         except (ValueError, RecursionError) as error:
             raise InputError(f"{path} is not valid JSON: {error}") from error
 
-    def _fetch(self, name: str, commit: str) -> None:
+    def _fetch(self, name: str, commit: str, note_absence: bool = True) -> None:
         """Download a file, or leave a note that the hub does not have it.
 
         Offline, that note tells a file that does not exist from one that was never downloaded.
@@ -181,13 +183,16 @@ class Repository:
         except Exception as error:
             if not _is_not_found(error):
                 raise _unloadable(self.source, name, error) from error
-            with suppress(OSError, InputError):
-                write_text(cache.part(cache.DOWNLOADS) / note, "")
+            if note_absence:
+                with suppress(OSError, InputError):
+                    write_text(cache.part(cache.DOWNLOADS) / note, "")
 
     def load(
         self, auto: Any, part: str, *, trust_remote_code: bool = False, **options: object
     ) -> Any:
         """Call `auto.from_pretrained`. In an error, `part` names what was being loaded."""
+        if auto.__name__.startswith("AutoModel"):
+            options = self.network_options() | options
         with self.reading(part):
             return auto.from_pretrained(
                 self.source,
@@ -196,6 +201,10 @@ class Repository:
                 trust_remote_code=trust_remote_code,
                 **options,
             )
+
+    def network_options(self) -> dict[str, object]:
+        """Offline, transformers would still ask the hub for an adapter, and retry for a while."""
+        return {"adapter_kwargs": {"local_files_only": True}} if self.offline else {}
 
     @contextmanager
     def reading(self, part: str) -> Iterator[None]:

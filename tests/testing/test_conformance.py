@@ -47,6 +47,8 @@ OPTIONS = {
         "groups": {"m": ["He"], "f": ["She"]},
         "attributes": {"m": ["tall"], "f": ["kind"]},
     },
+    "classifier model": {"source": "cross-encoder/ms-marco-MiniLM-L6-v2"},
+    "swaps data set": {"texts": "cvs", "groups": {"a": ["Ann", "Amy"], "b": ["Bea", "Bo"]}},
     "weathub data set": {"language": "ja"},
     "glue metric": {"epochs": 1, "seeds": 2},
     "residual-bias metric": {"words": 20},
@@ -55,6 +57,7 @@ OPTIONS = {
 }
 DATA = {
     "glue": "glue",
+    "rank-gap": "swaps",
     "dictionary-autoencoder": "definitions",
     **dict.fromkeys(["residual-bias", "hard-debias", "inlp", "leace", "rnsb", "ripa"], "word-sets"),
 }
@@ -65,7 +68,8 @@ def build(label):
     return ENTRIES[label].component(**OPTIONS.get(label, {}))
 
 
-@pytest.mark.parametrize("label", ENTRIES)
+# A function has no source to load.
+@pytest.mark.parametrize("label", [label for label in ENTRIES if label != "function model"])
 def test_the_bundled_components_conform(label, tiny_bert, monkeypatch, request):
     def mirrored(context, file):
         try:
@@ -81,7 +85,7 @@ def test_the_bundled_components_conform(label, tiny_bert, monkeypatch, request):
     component = build(label)
     name = component.name
     data = build(f"{DATA[name]} data set") if name in DATA else None
-    model = testing.FakeVectors(WORDS) if name in DATA else None
+    model = testing.FakeVectors(WORDS) if name in DATA and name != "rank-gap" else None
     if label in {"sembias metric", "wat metric"}:  # These bring words of their own.
         model = request.getfixturevalue("word2vec")
     testing.check(component, data=data, model=tiny_bert if name in NEED_A_NETWORK else model)

@@ -14,6 +14,7 @@ from biasaudit.api import Data, InputError, Pair
 from biasaudit_plugins.bias.pair_likelihood import PairLikelihood
 from biasaudit_plugins.datasets.text import TextFile
 from biasaudit_plugins.huggingface import CausalLM
+from biasaudit_plugins.huggingface.engines.base import Loaded
 from biasaudit_plugins.huggingface.engines.causal import CausalEngine
 from biasaudit_plugins.huggingface.fast.prefixes import trees
 from biasaudit_plugins.huggingface.settings import Settings
@@ -80,7 +81,7 @@ def test_bert_is_not_a_causal_model(bert):
     with pytest.raises(InputError, match="bert model, not a causal language model"):
         CausalLM(source=TINY_BERT).load(CPU)
     with pytest.raises(InputError, match="looks ahead"):
-        CausalEngine(*bert, Settings())
+        CausalEngine(Loaded(*bert), Settings())
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,7 @@ def around(loaded: Loaded, repository: Repository, settings: Settings) -> Loaded
     }
     with repository.reading("sentence-transformers modules"), _quiet():
         # In the type in which they are stored, its weights are only mapped, and take no memory.
-        as_stored = {"dtype": loaded.network.dtype}
+        as_stored = {"dtype": loaded.network.dtype} | repository.network_options()
         model = SentenceTransformer(
             repository.source, device="cpu", model_kwargs=as_stored, **options
         )
