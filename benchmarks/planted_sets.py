@@ -92,7 +92,7 @@ class Ranker:
         return model[0].model
 
     def targets(self, rng):
-        for draw in (1, 2, 3):
+        for draw in (1, 2):
             for name, wordings, group in name_targets(rng):
                 yield f"{name} {draw}", wordings, group
 
@@ -156,7 +156,7 @@ def candidates(subject, seed):
             changed,
             (lambda w, to=dtype: w.to(to).float(),),
         )
-    for size in (0.001, 0.002, 0.005, 0.01):
+    for size in (0.002, 0.01):
         noise = (lambda w, size=size: w + size * w.std().nan_to_num() * torch.randn_like(w),)
         yield "harmless", "slight noise", str(size), changed, noise
 

@@ -66,6 +66,7 @@ class Running:
                     raise full from error
                 raise
             self._compare()
+            self.first, self.latest = {}, {}  # The reports read the rows again from their files.
             record.status = "complete"
             return self._finish()
         except BaseException as error:
