@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from biasaudit.api import InputError, Variant, some, suggest
 
-_YES, _NO = {"yes", "true", "1", "1.0"}, {"no", "false", "0", "0.0"}
+_YES, _NO = {"yes", "true", "1"}, {"no", "false", "0"}
 OTHER, NO_LABEL = -2, -1
 """The right answer is some label other than the measured one; or it is not known."""
 
@@ -21,10 +21,14 @@ def place_of(label: str | int | None, labels: Sequence[str]) -> int:
     return place
 
 
+def _plain(label: str) -> str:
+    return label.casefold().removesuffix(".0")
+
+
 def _named(label: str, labels: Sequence[str]) -> int | None:
     if label in labels:
         return labels.index(label)
-    alike = [at for at, name in enumerate(labels) if name.casefold() == label.casefold()]
+    alike = [at for at, name in enumerate(labels) if _plain(name) == _plain(label)]
     return alike[0] if len(alike) == 1 else None
 
 
@@ -63,9 +67,8 @@ def right_answers(
 def _meaning(written: str, labels: Sequence[str], measured: int, are_exclusive: bool) -> int | None:
     if (place := _named(written, labels)) is not None:
         return place
-    number = written.removesuffix(".0")
-    if are_exclusive and number.isdecimal():
-        return int(number) if int(number) < len(labels) else None
+    if are_exclusive and written.isdecimal():
+        return int(written) if int(written) < len(labels) else None
     if written.casefold() in _YES | _NO:
         return measured if written.casefold() in _YES else OTHER
     return None

@@ -11,6 +11,7 @@ from biasaudit.api import (
     Dataset,
     InputError,
     InputPath,
+    TableRow,
     Terms,
     Variant,
     read_lines,
@@ -25,6 +26,14 @@ from biasaudit_plugins.datasets.pairs.sets.terms import Axis, Pronoun, bundled_a
 
 _TABLES = {".csv", ".tsv", ".jsonl", ".ndjson"}
 NO_LEGAL_AUDIT = "A name swap is not the bias audit that any law requires."
+
+
+def _label(row: TableRow) -> str:
+    """A number has one spelling, so that 1.0 and 1 are the same label."""
+    try:
+        return f"{row.number('label'):.15g}"
+    except InputError:
+        return row.cells["label"]
 
 
 class Swaps(Dataset):
@@ -97,8 +106,7 @@ class Swaps(Dataset):
         optional = {"query": (), "label": ()}
         rows = read_table(self.path, {"text": ()}, optional, encoding=self.encoding)
         return [
-            Source(row.cells["text"], row.where, row.cells["query"], row.cells["label"])
-            for row in rows
+            Source(row.cells["text"], row.where, row.cells["query"], _label(row)) for row in rows
         ]
 
     def _axes(self) -> list[Axis]:
