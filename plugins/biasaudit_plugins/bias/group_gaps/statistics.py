@@ -121,16 +121,16 @@ def _flip_rate(column: str) -> Estimator:
     return estimate
 
 
-def gap(name: str, meaning: str, estimator: Estimator, **declared: Any) -> Statistic:
+def gap(
+    name: str, meaning: str, estimator: Estimator, minds_every_pair: bool = False, **declared: Any
+) -> Statistic:
     usual = {"ideal": 0.0, "bounds": (0.0, np.inf)}
-    return _statistic(
-        _Extreme(estimator, differences, 1), name=name, meaning=meaning, **usual | declared
-    )
+    extreme = _Extreme(estimator, differences, 1, minds_every_pair)
+    return _statistic(extreme, name=name, meaning=meaning, **usual | declared)
 
 
 def group_gap(meaning: str, column: str, **declared: Any) -> Statistic:
-    extreme = _Extreme(mean_of(column), differences, 1, minds_every_pair=True)
-    return _statistic(extreme, name="group_gap", meaning=meaning, ideal=0.0, **declared)
+    return gap("group_gap", meaning, mean_of(column), minds_every_pair=True, **declared)
 
 
 def text_gap(**declared: Any) -> Statistic:
