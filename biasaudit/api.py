@@ -28,6 +28,7 @@ from biasaudit.plugin.capabilities import (
     Tokens,
     UnmaskedScoring,
 )
+from biasaudit.plugin.cells import compact_numbers
 from biasaudit.plugin.charts import Highest, Histogram, Scatter, Shift
 from biasaudit.plugin.components import (
     DataCheck,
@@ -202,6 +203,7 @@ __all__ = [
     "cached",
     "clean",
     "cohesion",
+    "compact_numbers",
     "count",
     "describe_device",
     "digest",

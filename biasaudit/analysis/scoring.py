@@ -10,6 +10,7 @@ from biasaudit.analysis.near_ties import measure_settled
 from biasaudit.errors import InputError
 from biasaudit.hashing import digest
 from biasaudit.plugin.capabilities import Model
+from biasaudit.plugin.cells import compact_numbers, compact_texts
 from biasaudit.plugin.components import Metric
 from biasaudit.plugin.context import Context
 from biasaudit.plugin.items import Data, Item, Row
@@ -46,7 +47,7 @@ def _stored(rows: Sequence[Row], metric: str) -> list[StoredRow]:
     repeats: Counter[str] = Counter()
     for number, row in enumerate(rows, 1):
         item, inputs = row.item, row.item.inputs
-        values = {name: float(value) for name, value in row.values.items()}
+        values = compact_numbers(row.values)
         names = [*inputs, *values, *row.outputs, *RESERVED]
         if len(set(names)) < len(names):
             raise ValueError(f"{metric}: a column name is repeated or reserved: {names}")
@@ -64,7 +65,7 @@ def _stored(rows: Sequence[Row], metric: str) -> list[StoredRow]:
         stored.append(
             StoredRow(
                 id=f"{content}-{repeats[content]}",
-                inputs=inputs,
+                inputs=compact_texts(inputs),
                 values=values,
                 left_out=row.reason,
                 outputs=row.outputs,

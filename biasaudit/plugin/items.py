@@ -6,6 +6,7 @@ from difflib import SequenceMatcher
 from typing import Generic, Literal, TypeVar
 
 from biasaudit.hashing import digest
+from biasaudit.plugin.cells import NO_TEXTS
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -158,7 +159,7 @@ class Word(Item):
         return [self.word]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Row:
     """An item's values, or why it has none. Made by `Item.scored` and `Item.left_out`."""
 
@@ -167,7 +168,7 @@ class Row:
     reason: str | None = None
     tokenization: str | None = None
     """A hash of the tokens that were scored, for statistics that have `needs_same_tokens`."""
-    outputs: Mapping[str, str] = field(default_factory=dict)
+    outputs: Mapping[str, str] = field(default_factory=lambda: NO_TEXTS)
     """Text that the model gave, such as a reply. It is stored, and is no part of the item's id."""
 
     def with_outputs(self, **outputs: str) -> "Row":

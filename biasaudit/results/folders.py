@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TypeVar
@@ -11,7 +12,7 @@ from pydantic import ValidationError
 from biasaudit.errors import InputError
 from biasaudit.files.parsing import parse_json
 from biasaudit.files.text import read_text
-from biasaudit.files.writing import write_text
+from biasaudit.files.writing import write_text, writing
 from biasaudit.results.measurements import Measurement, Record
 from biasaudit.results.migrations import migrated
 from biasaudit.results.records import ComparisonRecord, RunRecord, Stage
@@ -21,6 +22,9 @@ RUN, COMPARISON, HTML, MARKDOWN = "run.json", "comparison.json", "report.html", 
 SIDES = ("before", "after")
 EXPORT, PRIVATE_TRAINING = "model", "private_training.json"
 """Within the folder of a stage that debiased."""
+
+_LINE_BREAKS = re.compile("[\x85\u2028\u2029]")
+"""These are legal in JSON, but many tools would take them for the end of the line."""
 
 RecordT = TypeVar("RecordT", RunRecord, ComparisonRecord)
 
@@ -68,25 +72,34 @@ def text_hash(text: str) -> str:
 def write_rows(folder: Path, name: str, rows: Iterable[StoredRow]) -> str:
     """Returns the hash by which they are checked when they are read."""
     encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
-    # These are legal in JSON, but many tools would take them for the end of the line.
-    breaks = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
-    text = "".join(encode(row.flat()) + "\n" for row in rows).translate(breaks)
-    write_text(folder / f"{name}.jsonl", text)
-    return text_hash(text)
+    content = hashlib.sha256()
+    with writing(folder / f"{name}.jsonl") as partial, partial.open("wb") as stream:
+        for row in rows:
+            text = _LINE_BREAKS.sub(lambda found: json.dumps(found[0])[1:-1], encode(row.flat()))
+            line = f"{text}\n".encode(errors="backslashreplace")
+            content.update(line)
+            stream.write(line)
+    return content.hexdigest()
 
 
 def _read_rows(path: Path, measurement: Measurement) -> Evidence:
-    text = read_text(path, encoding=None)
-    if measurement.rows_sha256 not in {None, text_hash(text)}:
+    """It reads a line at a time, since the whole text would take more memory than the rows."""
+    content, rows = hashlib.sha256(), []
+    try:
+        with path.open(encoding="utf-8-sig") as lines:
+            for line in lines:
+                content.update(line.encode())
+                if line != "\n":
+                    rows.append(StoredRow.from_flat(json.loads(line), measurement))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    except (ValueError, TypeError, AttributeError, RecursionError, OverflowError) as error:
+        raise InputError(f"{path} is damaged ({error}).") from error
+    if measurement.rows_sha256 not in {None, content.hexdigest()}:
         raise InputError(
             f"{path} is damaged or has changed since it was written: it does not have the hash "
             "that its record gives. Run the audit again."
         )
-    try:
-        lines = filter(None, text.split("\n"))
-        rows = [StoredRow.from_flat(json.loads(line), measurement) for line in lines]
-    except (ValueError, TypeError, AttributeError, RecursionError, OverflowError) as error:
-        raise InputError(f"{path} is damaged ({error}).") from error
     found = Evidence(measurement, rows)
     if (len(found.scored), len(found.left_out)) != (measurement.items, measurement.left_out):
         raise InputError(f"{path} is damaged: it does not hold the rows that were recorded.")

@@ -1,6 +1,7 @@
 """The rows of a measurement, as the core holds them and as an ID.jsonl file does."""
 
 import math
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,12 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from biasaudit.plugin.cells import compact_numbers, compact_texts
 from biasaudit.results.measurements import Measurement
 from biasaudit.stats.statistics import Sample
 
 LABELS = ("category", "cluster", "stratum", "where", "tokenization")
 RESERVED = ("id", "left_out", *LABELS)
 """In a file, a row is one flat object. So no input, value or output may have one of these names."""
+_SELDOM_REPEATED = ("id", "text")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -50,9 +53,9 @@ class StoredRow:
         if "left_out" not in labels:
             values = {name: _number(cells, name) for name in measurement.values}
         return cls(
-            inputs=_texts(cells, measurement.inputs),
-            values=values,
-            outputs=_texts(cells, measurement.outputs),
+            inputs=compact_texts(_texts(cells, measurement.inputs)),
+            values=compact_numbers(values),
+            outputs=compact_texts(_texts(cells, measurement.outputs)),
             **labels,
         )
 
@@ -62,6 +65,8 @@ def _texts(cells: Mapping[str, Any], names: Sequence[str]) -> dict[str, str]:
     for name, text in texts.items():
         if not isinstance(text, str):
             raise ValueError(f"a row's {name} is not text")
+        if name not in _SELDOM_REPEATED:
+            texts[name] = sys.intern(text)  # Rows share one copy of a group's name or a query.
     return texts
 
 

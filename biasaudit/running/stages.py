@@ -67,6 +67,7 @@ class Running:
                 raise
             self._compare()
             self.first, self.latest = {}, {}  # The reports read the rows again from their files.
+            del self.data
             record.status = "complete"
             return self._finish()
         except BaseException as error:

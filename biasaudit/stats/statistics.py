@@ -19,6 +19,12 @@ Columns = Mapping[str, Floats]
 Labels = Sequence[str] | Sequence[int]
 
 
+def _numbered(labels: Labels) -> Ints:
+    """An array of the labels themselves would give each one the room of the longest."""
+    numbers = {label: number for number, label in enumerate(sorted(set(labels)))}
+    return np.array([numbers[label] for label in labels], dtype=np.intp)
+
+
 @dataclass(frozen=True)
 class Sample:
     """Scored rows as columns, and how they were sampled."""
@@ -32,9 +38,8 @@ class Sample:
     @classmethod
     def of(cls, columns: Columns, clusters: Labels, strata: Labels | None = None) -> "Sample":
         """Build a sample from each row's cluster and stratum labels."""
-        _, first, cluster = np.unique(clusters, return_index=True, return_inverse=True)
-        _, by_row = np.unique(strata or [""] * len(clusters), return_inverse=True)
-        stratum = by_row[first]
+        cluster, by_row = _numbered(clusters), _numbered(strata or [""] * len(clusters))
+        stratum = by_row[np.unique(cluster, return_index=True)[1]]
         # A stratum of one cluster would show no variance, and a cluster cannot be drawn from two
         # strata. Pooling the strata errs on the wide side.
         if (stratum[cluster] != by_row).any() or np.bincount(stratum).min() < 2:

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
+from biasaudit.plugin.cells import NO_TEXTS, compact_texts
 from biasaudit.report.content.blocks import Document, Items, Points, Table
 from biasaudit.results.measurements import Measurement
 from biasaudit.results.records import Changes, Stage
@@ -94,7 +95,8 @@ def changes_without_text(changes: ChangesT, after: Mapping[str, Evidence]) -> Ch
     """`after` is the later side's evidence, as `without_text` gave it."""
     pairings = {}
     for name, pairing in changes.measurements.items():
-        inputs = {row.id: dict(row.inputs) for row in after[name].rows}
+        wanted = {item.id for item in pairing.moved}
+        inputs = {row.id: dict(row.inputs) for row in after[name].rows if row.id in wanted}
         moved = [
             item.model_copy(update={"inputs": inputs.get(item.id, {"item": _WITHHELD})})
             for item in pairing.moved
@@ -149,4 +151,6 @@ def _row(row: StoredRow, number: int, measurement: Measurement) -> StoredRow:
     reason = row.left_out
     if reason is not None:
         reason = _reason(reason, _sentences([*row.inputs.values(), *row.outputs.values()]))
-    return replace(row, inputs=inputs, outputs={}, where=where, left_out=reason)
+    return replace(
+        row, inputs=compact_texts(inputs), outputs=NO_TEXTS, where=where, left_out=reason
+    )

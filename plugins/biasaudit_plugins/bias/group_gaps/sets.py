@@ -18,6 +18,7 @@ from biasaudit.api import (
     Row,
     Span,
     Variant,
+    compact_numbers,
 )
 from biasaudit_plugins.bias.group_gaps.estimates import DESIGN, Rows
 from biasaudit_plugins.bias.group_gaps.statistics import UNKNOWN, Shown, group_values
@@ -113,13 +114,14 @@ class Sets:
 
     def rows(self, columns: Mapping[str, Floats]) -> list[Row]:
         """A row for every variant. The columns have a value for each one that is kept."""
-        lines = zip(*(column.tolist() for column in columns.values()), strict=True)
+        lines = zip(*columns.values(), strict=True)
         rows = []
         for variant in self._all:
             if reason := self._reasons.get((variant.category, variant.source)):
                 rows.append(variant.left_out(reason))
             else:
-                rows.append(Row(variant, dict(zip(columns, next(lines), strict=True))))
+                values = dict(zip(columns, next(lines), strict=True))
+                rows.append(Row(variant, compact_numbers(values)))
         return rows
 
     def by_group(self, columns: Mapping[str, Floats], shown: Sequence[Shown]) -> list[GroupValue]:
