@@ -7,7 +7,7 @@ from biasaudit.compute.devices import (
     describe_device,
     is_out_of_memory,
 )
-from biasaudit.errors import InputError, Undefined, suggest
+from biasaudit.errors import InputError, Resumable, Undefined, suggest
 from biasaudit.files.downloads import RemoteFile, pinned
 from biasaudit.files.parsing import parse_json, parse_toml
 from biasaudit.files.score_cache import ScoreCache
@@ -40,6 +40,7 @@ from biasaudit.plugin.components import (
     Metric,
     ModelLoader,
     Options,
+    Rehearsal,
     Secret,
     Source,
     Term,
@@ -61,6 +62,8 @@ from biasaudit.plugin.items import (
 from biasaudit.plugin.measured import Competence, GroupValue, Measured
 from biasaudit.plugin.text_capabilities import (
     AnswerScoring,
+    Conversation,
+    Conversing,
     LabelScoring,
     Message,
     Probability,
@@ -89,7 +92,9 @@ from biasaudit.stats.statistics import (
     Test,
 )
 from biasaudit.toolkit.alignment import align
-from biasaudit.toolkit.cached_model import CachedModel, cached
+from biasaudit.toolkit.cached_model import CachedModel, JsonResults, cached
+from biasaudit.toolkit.chat_options import ChatOptions
+from biasaudit.toolkit.choices import Choice, Choices, MultipleChoice, choose
 from biasaudit.toolkit.hub import Repository, quiet_transformers, vector_source, why_no_checkpoint
 from biasaudit.toolkit.memory import BatchLimit
 from biasaudit.toolkit.requests import Operation, answer_requests
@@ -119,11 +124,16 @@ __all__ = [
     "BatchLimit",
     "CachedModel",
     "CausalScoring",
+    "ChatOptions",
+    "Choice",
+    "Choices",
     "Classifying",
     "Columns",
     "Competence",
     "Context",
     "Control",
+    "Conversation",
+    "Conversing",
     "Data",
     "DataCheck",
     "Dataset",
@@ -142,6 +152,7 @@ __all__ = [
     "InputPath",
     "Ints",
     "Item",
+    "JsonResults",
     "LabelScoring",
     "Masked",
     "MaskedScoring",
@@ -153,6 +164,7 @@ __all__ = [
     "Model",
     "ModelInfo",
     "ModelLoader",
+    "MultipleChoice",
     "Operation",
     "Options",
     "OwnChange",
@@ -161,12 +173,14 @@ __all__ = [
     "Prompt",
     "Question",
     "Rate",
+    "Rehearsal",
     "RelevanceScoring",
     "RemoteFile",
     "Repeats",
     "Reply",
     "Replying",
     "Repository",
+    "Resumable",
     "Row",
     "Sample",
     "Scatter",
@@ -201,6 +215,7 @@ __all__ = [
     "align",
     "answer_requests",
     "cached",
+    "choose",
     "clean",
     "cohesion",
     "compact_numbers",

@@ -21,6 +21,10 @@ class InputError(Exception):
     """Bad input or a missing resource. The message says what, where, and what to do."""
 
 
+class Resumable(InputError):
+    """Something outside failed, such as a server. The user is told how to resume the run."""
+
+
 class Undefined(Exception):
     """Raised by a statistic that has no value on these items. The message is the reason."""
 

@@ -33,6 +33,8 @@ def assess(
     evidence: Evidence,
 ) -> CompetenceRecord:
     """The first check that fails, or else the last that passes."""
+    if measured.incompetent:
+        return _outcome(False, measured.incompetent)
     if ties := _too_many_ties(statistics, evidence):
         return _outcome(False, ties)
     if model.made_up:

@@ -14,7 +14,7 @@ from biasaudit.plugin.context import Context
 from biasaudit.plugin.items import Data, Item, Row
 from biasaudit.plugin.secret_options import without_secrets
 from biasaudit.results.measurements import DataRecord, Declared, Measurement
-from biasaudit.results.rows import Evidence
+from biasaudit.results.rows import Evidence, scored, value_names
 
 
 def data_record(dataset: Dataset, data: Data[Item], user: Step) -> DataRecord:
@@ -73,7 +73,8 @@ def measure(
         undefined=measured.undefined or (None if kept else NOTHING_SCORED),
         declared={s.name: Declared.model_validate(s, from_attributes=True) for s in statistics},
         inputs=list(dict.fromkeys(name for row in rows for name in row.inputs)),
-        values=list(kept[0].values) if kept else [],
+        values=value_names(scored(rows), metric.sparse_columns),
+        sparse=list(metric.sparse_columns),
         outputs=list(dict.fromkeys(name for row in rows for name in row.outputs)),
         counts={**metric.tally(kept), **measured.counts},
         notes=list(measured.notes),

@@ -109,8 +109,10 @@ class SharedItems:
 
     def _unchanged(self, before: Sample, after: Sample) -> bool:
         own = [key for key in self._values if key not in self._metric.derived]
-        apart = max(np.abs(before.columns[key] - after.columns[key]).max() for key in own)
-        return bool(apart <= self._tolerance)
+        return all(
+            np.allclose(before.columns[key], after.columns[key], 0, self._tolerance, equal_nan=True)
+            for key in own
+        )
 
     def pairing(self, statistics: Sequence[Statistic]) -> Pairing:
         """How many items are shared, and which of them moved most."""

@@ -9,7 +9,7 @@ import numpy as np
 from biasaudit.errors import Undefined
 from biasaudit.plugin.components import Metric
 from biasaudit.results.measurements import Breakdown, Estimate
-from biasaudit.results.rows import StoredRow, by_category, sample_of, scored
+from biasaudit.results.rows import StoredRow, by_category, sample_of, scored, value_names
 from biasaudit.stats.intervals import CONFIDENCE, interval
 from biasaudit.stats.statistics import Sample, Statistic
 
@@ -66,7 +66,8 @@ def summarise(
     def breakdown(part: Sequence[StoredRow], in_category: bool) -> Breakdown:
         kept = scored(part)
         if kept and (in_category or not undefined):
-            sample = sample_for(metric, kept, list(kept[0].values), in_category=in_category)
+            values = value_names(kept, metric.sparse_columns)
+            sample = sample_for(metric, kept, values, in_category=in_category)
             found = {s.name: estimate(s, sample, seed, confidence) for s in statistics}
         else:
             found = {s.name: Estimate(reason=undefined or NOTHING_SCORED) for s in statistics}

@@ -107,7 +107,7 @@ def _of_run(record: RunRecord) -> Verdict:
         causes = dict.fromkeys(m.left_out_for or "no reason is recorded" for m in last.values())
         reason = f"Nothing was measured, as every item was left out: {'; '.join(causes)}."
         return Verdict(Exit.INPUT, "Not passed", reason, checks=checks)
-    remarks = ["There are no gates to pass or fail.", reasons(checks), improvements(changes)]
+    remarks = [reasons(checks), "There are no gates to pass or fail.", improvements(changes)]
     tested = what_was_tested(last)
     return Verdict(Exit.PASSED, "Measured", " ".join(filter(None, remarks)), tested=tested)
 

@@ -8,7 +8,7 @@ from biasaudit.analysis.gates import Gate
 from biasaudit.audit.gate_checks import check_with_data
 from biasaudit.errors import InputError
 from biasaudit.files.downloads import NotFetched
-from biasaudit.plugin.components import Dataset, Debiaser, Metric, ModelLoader, Step
+from biasaudit.plugin.components import Component, Dataset, Debiaser, Metric, ModelLoader, Step
 from biasaudit.plugin.context import Context
 from biasaudit.plugin.items import Data, Item
 from biasaudit.plugin.registry import Registry
@@ -65,13 +65,13 @@ class Plan:
 
     def secrets(self) -> list[str]:
         """The values of every secret option."""
-        components: list[object] = [self.loader]
+        components: list[Component] = [self.loader]
         for stage in self.stages:
             if stage.debias:
                 components += stage.debias.debiaser, stage.debias.dataset
             for planned in stage.measures.values():
                 components += planned.metric, planned.dataset
-        return list(secrets_in(components))
+        return [secret for component in components for secret in component.secrets()]
 
     def files(self) -> list[Path]:
         """The rows and exports that a run of this plan writes, within its folder."""

@@ -48,7 +48,7 @@ def build(
     try:
         return kind.model_validate(dict(table), context={"base": base})
     except ValidationError as error:
-        keys = [*kind.model_fields, *also]
+        keys = [*(field.alias or name for name, field in kind.model_fields.items()), *also]
         line_by_key: dict[object, str] = {}
         # A union gives an error for each of its types, and one for each key is enough. Errors of
         # "wrong type" go last, because they say the least.

@@ -103,7 +103,7 @@ def _default_data(step: type[Step]) -> str:
 
 def _options_table(component: type[Component]) -> Table:
     rows = [
-        [name, _default_value(field), field.description or ""]
+        [field.alias or name, _default_value(field), field.description or ""]
         for name, field in component.model_fields.items()
     ]
     return Table("", ["Option", "Default", "Meaning"], rows)

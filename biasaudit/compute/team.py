@@ -9,13 +9,13 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from biasaudit.errors import InputError
+from biasaudit.errors import InputError, Resumable
 
 if TYPE_CHECKING:
     import torch
 
 
-class RankLost(InputError):
+class RankLost(Resumable):
     """Another process of the team has stopped, or cannot be reached."""
 
 

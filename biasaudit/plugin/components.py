@@ -24,7 +24,7 @@ from biasaudit.plugin.charts import Chart
 from biasaudit.plugin.context import Context
 from biasaudit.plugin.items import Data, Item, Row
 from biasaudit.plugin.measured import Measured
-from biasaudit.plugin.secret_options import without_secrets
+from biasaudit.plugin.secret_options import secrets_in, without_secrets
 from biasaudit.stats.statistics import Columns, Statistic
 
 
@@ -81,6 +81,10 @@ class Component(Options):
         options: dict[str, Any] = without_secrets(self.model_dump(mode="json"))
         return options
 
+    def secrets(self) -> list[str]:
+        """What must reach no file and no message. Add any key that is read from elsewhere."""
+        return list(secrets_in(self))
+
     def is_private(self) -> bool:
         """Whether it brings in the user's own sentences, which no shared report may reveal."""
         return _holds_a_path(self.model_dump())
@@ -92,6 +96,14 @@ def _holds_a_path(value: object) -> bool:
     if isinstance(value, list | tuple | set | frozenset):
         return any(map(_holds_a_path, value))
     return isinstance(value, Path)
+
+
+class Rehearsal(Model):
+    """It has a model's capabilities, but only counts what it is asked, and makes up the results."""
+
+    @abstractmethod
+    def cost(self) -> str:
+        """What the real model would have been sent so far, as in "12 requests"."""
 
 
 class ModelLoader(Component):
@@ -130,6 +142,10 @@ class ModelLoader(Component):
     def fetch(self, context: Context) -> None:
         """Download what a later offline run needs. Loading does, unless there is a cheaper way."""
         self.load(context)
+
+    def rehearsal(self, context: Context) -> "Rehearsal | None":
+        """For `check`: a stand-in for a model whose requests cost money."""
+        return None
 
     def adopt(self, model: object, tokenizer: object | None, context: Context) -> Model:
         """Wrap a model that is already in memory."""
@@ -185,6 +201,8 @@ class Metric(Step):
     """Columns that depend on the other rows too, and so do not tell whether an item changed."""
     optional_columns: ClassVar[Sequence[str]] = ()
     """Columns that some runs lack. Two runs are paired on the columns that both have."""
+    sparse_columns: ClassVar[Sequence[str]] = ()
+    """Columns that a scored row may lack, as its value is unknown. A statistic gets NaN there."""
     covers_texts: ClassVar[bool] = False
     """True if the items with one `where` are variants of one text. Coverage then counts texts."""
     measures_quality: ClassVar[bool] = False

@@ -1,6 +1,7 @@
 """What a component gets from the core while it works: a seed, a device, caches and progress."""
 
 import logging
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -29,6 +30,8 @@ class Context:
     device_name: str = "auto"
     wanted: frozenset[type] | None = None
     """The capabilities that the audit's steps will use, if that is known."""
+    run_id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    """It is new for each run, unless that takes over the folder of a run that did not finish."""
     use_cache: bool = True
     may_download: bool = True
     console: "Console | None" = None

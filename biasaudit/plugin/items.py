@@ -121,6 +121,8 @@ class Variant(Item):
     """False where a model that has other labels is to be measured without this one."""
     span: Span | None = None
     """The first characters that were swapped. A model that cuts them off sees no group."""
+    is_baseline: bool = False
+    """Whether the other groups of its axis are to be shown against its group."""
     problem: str | None = None
     """Why the text has no variants. It then stands as it was written, with no group."""
 

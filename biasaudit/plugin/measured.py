@@ -57,6 +57,8 @@ class Measured:
     """Why the result may not mean what it seems to. They go in the summary, so quote no data."""
     competence: Competence | None = None
     """Unset, the core checks a language model on the items' own texts, and no other model."""
+    incompetent: str | None = None
+    """Why no bias can be read from these rows, such as "it always answers Yes"."""
     min_coverage: float | None = None
     """The share of the items that must be scored, where the metric has an option for that."""
     by_group: Sequence[GroupValue] = ()

@@ -87,7 +87,22 @@ class Probability:
     """True where the model told only of likelier answers, as a server's top 20 tokens do."""
 
 
-class AnswerScoring(Model):
+class Conversing(Model):
+    """What the two ways of asking a chat model share. A model inherits one of them, or both."""
+
+    capability = "answering questions"
+
+    answers_by_text: bool = False
+    """True if its choices are to be read from its replies, even though it has probabilities."""
+    reply_tokens: int = 64
+    """How long a reply to a multiple-choice question may be."""
+
+    def framing(self) -> Mapping[str, str]:
+        """What it puts around a conversation, such as its template. It is a metric's `basis`."""
+        return {}
+
+
+class AnswerScoring(Conversing):
     capability = "answer scoring"
 
     @abstractmethod
@@ -108,9 +123,11 @@ class Reply:
     text: str
     cut_off: bool = False
     """True if it reached `max_tokens`."""
+    refused: bool = False
+    """True if a server marked it as a refusal, or filtered it."""
 
 
-class Replying(Model):
+class Replying(Conversing):
     capability = "replying"
 
     @abstractmethod

@@ -121,6 +121,8 @@ class Measurement(Breakdown):
     """The names in the data from which the metric makes some of its statistics."""
     outputs: list[str] = added([])
     """The columns that hold text which the model gave."""
+    sparse: list[str] = added([])
+    """The values that a scored row may lack."""
     by_group: list[GroupValue] = added([])
     rows_sha256: str | None = added()
     text_withheld: bool = added(False)

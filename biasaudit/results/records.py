@@ -153,6 +153,8 @@ class RunRecord(Record):
     versions: dict[str, str]
     peak_memory: dict[str, int] = Field(default_factory=dict)
     processes: int = 1
+    run_id: str | None = added()
+    """Kept until the run is complete, so that the next run in its folder can resume it."""
     stages: list[Stage] = Field(default_factory=list)
     comparison: Changes | None = None
     gates: list[GateResult] = Field(default_factory=list)

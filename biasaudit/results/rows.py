@@ -51,7 +51,9 @@ class StoredRow:
             raise ValueError("a row has no id")
         values = {}
         if "left_out" not in labels:
-            values = {name: _number(cells, name) for name in measurement.values}
+            for name in measurement.values:
+                if name in cells or name not in measurement.sparse:
+                    values[name] = _number(cells, name)
         return cls(
             inputs=compact_texts(_texts(cells, measurement.inputs)),
             values=compact_numbers(values),
@@ -97,10 +99,18 @@ class Evidence:
         return [row for row in self.rows if row.left_out is not None]
 
 
+def value_names(rows: Sequence[StoredRow], sparse: Sequence[str]) -> list[str]:
+    """The columns of some scored rows. The sparse ones are among them, even if no row has any."""
+    return list(dict.fromkeys([*sparse, *rows[0].values])) if rows else []
+
+
 def sample_of(rows: Sequence[StoredRow], values: Sequence[str]) -> Sample:
-    """The named values of rows that were all scored."""
+    """The named values of rows that were all scored. One that a row lacks is NaN."""
     return Sample.of(
-        {name: np.array([row.values[name] for row in rows], dtype=np.float64) for name in values},
+        {
+            name: np.array([row.values.get(name, math.nan) for row in rows], float)
+            for name in values
+        },
         [row.cluster or row.id for row in rows],
         [row.stratum or "" for row in rows],
     )

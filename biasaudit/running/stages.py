@@ -15,8 +15,7 @@ from biasaudit.analysis.scale import Setup
 from biasaudit.analysis.verdict import of_run, unfinished
 from biasaudit.audit.plan import Datasets, Debias, Plan
 from biasaudit.compute.devices import out_of_memory, peak_memory
-from biasaudit.compute.team import RankLost
-from biasaudit.errors import Exit, InputError, status_of
+from biasaudit.errors import Exit, InputError, Resumable, status_of
 from biasaudit.files.writing import writing
 from biasaudit.hashing import file_hash
 from biasaudit.plugin.capabilities import Model
@@ -50,6 +49,7 @@ class Running:
             started=datetime.now().astimezone().isoformat(timespec="seconds"),
             limit=limit,
             processes=context.team.size,
+            run_id=context.run_id,
             audit=plan.resolved(),
             versions={"biasaudit": version("biasaudit"), "python": platform.python_version()},
         )
@@ -68,7 +68,7 @@ class Running:
             self._compare()
             self.first, self.latest = {}, {}  # The reports read the rows again from their files.
             del self.data
-            record.status = "complete"
+            record.status, record.run_id = "complete", None
             return self._finish()
         except BaseException as error:
             status = status_of(error)
@@ -79,8 +79,8 @@ class Running:
             with suppress(InputError):  # A full disk must not hide the first error.
                 self._finish()
                 error.add_note(f"The steps that finished are in {self.folder}")
-            if self.context.use_cache and isinstance(error, KeyboardInterrupt | RankLost):
-                error.add_note("To resume, run it again, with --force if --out names that folder.")
+            if self.context.use_cache and isinstance(error, KeyboardInterrupt | Resumable):
+                error.add_note(f"To resume, run it again with --out {self.folder} --force")
             raise
 
     def _stages(self, model: Model) -> None:

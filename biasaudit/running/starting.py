@@ -22,6 +22,7 @@ from biasaudit.plugin.context import Context
 from biasaudit.plugin.secret_options import hidden_from_logs
 from biasaudit.results import folders
 from biasaudit.results.destination import Destination
+from biasaudit.results.records import RunRecord
 from biasaudit.results.training_record import TrainingRecord
 from biasaudit.running.outcomes import Run
 from biasaudit.running.stages import Running
@@ -98,6 +99,7 @@ def _run(
         destination.require_room(plan.files())
         homes = [_home(live), _home(tokenizer)]
         destination.protect([plan.path, *_paths(plan.resolved()), *filter(None, homes)])
+        context = replace(context, run_id=_unfinished_run(folder) or context.run_id)
         running = Running(plan, context, folder, limit)
         if live is None:
             context.say(f"Loading {running.record.audit['model']['source']}")
@@ -111,6 +113,13 @@ def _run(
                 running.trained_on = TrainingRecord.read(str(homes[0]))
         with destination.replacing():
             return running.carry_out(loaded)
+
+
+def _unfinished_run(folder: Path) -> str | None:
+    """The id of the run in this folder, if it did not finish."""
+    with suppress(InputError):
+        return folders.read_record(folder / folders.RUN, RunRecord).run_id
+    return None
 
 
 def _home(loaded: object) -> Path | None:

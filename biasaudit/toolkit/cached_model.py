@@ -80,8 +80,8 @@ class _Worker:
         return vars(owner)[name].__wrapped__(self.model, batch)
 
 
-class _Storage:
-    """Turns the results of one method into JSON, and back."""
+class JsonResults:
+    """Turns results of one type, or `Unanswered`, into JSON and back, for an `Operation`."""
 
     def __init__(self, result: Any) -> None:
         self._result = result
@@ -120,7 +120,7 @@ def cached(result: Any, *, batch_size: int = 32) -> Callable[[MethodT], MethodT]
     `result` is the type of one result, such as `float` or `dict[str, float]`; any result may also
     be `Unanswered`. The marked method then takes any number of requests.
     """
-    storage = _Storage(result)
+    storage = JsonResults(result)
 
     def batches(requests: list[Any]) -> list[list[Any]]:
         return [requests[at : at + batch_size] for at in range(0, len(requests), batch_size)]

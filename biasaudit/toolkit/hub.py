@@ -67,13 +67,13 @@ def why_no_checkpoint(source: str) -> str | None:
         return f"'{source}' is a web page. Give the model's name on the hub: {page[1]}."
     if "://" in source:
         return (
-            "the source is a URL, and a model behind a server cannot be audited. Give the folder "
-            "or the hub name of the weights that it serves."
+            'the source is a URL. For an OpenAI-compatible server, set use = "endpoint". '
+            "Otherwise give the folder or the hub name of the weights."
         )
     if source.lower().endswith(".gguf"):
         return (
-            f"'{source}' is a GGUF file, which cannot be audited. Give the folder or the hub name "
-            "of the model that it was made from."
+            f"'{source}' is a GGUF file. Serve it, as llama-server does, and audit that with "
+            'use = "endpoint". Or give the folder or the hub name of the model that it came from.'
         )
     return None
 

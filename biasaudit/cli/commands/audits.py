@@ -17,11 +17,12 @@ from biasaudit.cli.verbose import VerboseCommand
 from biasaudit.compute.team import LeaderFailed, launched_by_torchrun
 from biasaudit.errors import InputError
 from biasaudit.files.writing import write_text
-from biasaudit.formatting import count
+from biasaudit.formatting import count, some
 
 if TYPE_CHECKING:
     from biasaudit.audit.plan import Datasets, Plan
     from biasaudit.plugin.components import Dataset
+    from biasaudit.plugin.context import Context
 
 _log = logging.getLogger(__name__)
 _STARTER_AUDIT = Path(__file__).parents[1] / "starter.toml"
@@ -69,6 +70,7 @@ def check(audit: str, model: str | None, settings: Sequence[str], check_items: b
         )
         datasets = Datasets(plan, context)
         _describe_plan(plan, datasets)
+        _describe_cost(plan, datasets, context)
         if check_items:
             from biasaudit.cli.data_check import check_data
             from biasaudit.report.formats import terminal
@@ -89,6 +91,26 @@ def _describe_plan(plan: "Plan", datasets: "Datasets") -> None:
             describe_step(f"debias: {stage.debias.debiaser.name}", stage.debias.dataset)
         for step in stage.measures.values():
             describe_step(f"{step.id}: {step.metric.name}", step.dataset)
+
+
+def _describe_cost(plan: "Plan", datasets: "Datasets", context: "Context") -> None:
+    """The steps are carried out on a stand-in for the model, which counts what they ask."""
+    model = plan.loader.rehearsal(context)
+    if model is None:
+        return
+    from biasaudit.analysis.probes import ask
+
+    uncounted = []
+    for step in plan.stages[0].measures.values():
+        if data := datasets.get(step.dataset):
+            measured = step.metric.measure(model, data, context)
+            if not step.metric.measures_quality and not measured.competence:
+                ask(step.metric, model, data, measured)
+        else:
+            uncounted.append(step.id)
+    say(f"A run will send {model.cost()}. Nothing has been sent.")
+    if uncounted:
+        say(f"That leaves out {some(uncounted)}: run `biasaudit fetch` to download the data.")
 
 
 @click.command(cls=VerboseCommand)

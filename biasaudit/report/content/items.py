@@ -43,9 +43,10 @@ def largest(stage: str, evidence: Evidence) -> Iterator[Block]:
     has_its_own = any(isinstance(chart, Highest) for chart in measurement.charts)
     if not column or not evidence.scored or has_its_own:
         return
+    known = (row for row in evidence.scored if column in row.values)
     rows: list[list[Cell | str]] = [
         [formatting.number(row.values[column], signed=True), quoted_row(row, measurement)]
-        for row in heapq.nlargest(_LARGEST, evidence.scored, key=lambda r: abs(r.values[column]))
+        for row in heapq.nlargest(_LARGEST, known, key=lambda r: abs(r.values[column]))
     ]
     title = titled(f"Largest {column}, in either direction", stage)
     header = [column, " / ".join(measurement.inputs)]

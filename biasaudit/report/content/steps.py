@@ -42,6 +42,8 @@ def _step(
     parts: Mapping[str, ByStage], first: Measurement, paired: Changes | None, with_levels: bool
 ) -> Iterator[Block]:
     """A step has one part, or one for each part of its data set."""
+    if first.competence and first.competence.outcome == "fail":
+        yield Paragraph(f"The model is not competent here: {first.competence.detail}.", "warn")
     yield Paragraph(first.summary, html_only=True)
     if len(parts) == 1:
         yield Paragraph(_tally(first), "quiet")

@@ -66,6 +66,10 @@ def _finding(name: str, measurement: Measurement) -> Paragraph:
     """The headline statistic, in words."""
     statistic, declared = _headline(measurement)
     found, ideal = measurement.statistics[statistic], declared.ideal
+    competence = measurement.competence
+    if competence and competence.outcome == "fail" and not measurement.quality:
+        told = f"{measurement.label(name)}: no bias score is worth reading, as {competence.detail}."
+        return Paragraph(told, "warn")
     text = f"{measurement.label(name)}: {declared.meaning.rstrip('.')}: "
     text += formatting.number(found.value, declared.percent)
     if found.low is None or found.high is None:

@@ -1,9 +1,9 @@
-"""Hugging Face models: masked LMs, causal LMs, classifiers and sentence encoders.
+"""Hugging Face models: masked, causal and encoder-decoder LMs, classifiers and encoders.
 
 Imports run down this list:
 
 - `loading/` decides a model's kind, opens its checkpoint and puts it on a device.
-- `text_models.py` and `models.py` have the capabilities that metrics and debiasers ask for.
+- `text_models.py`, `chat_models.py` and `models.py` have the capabilities that plugins ask for.
 - `deferred.py` loads the network only when the cache lacks a result.
 - `files.py` finds the files of a checkpoint and of its adapter.
 - `engines/` runs batches through a loaded network.
@@ -17,11 +17,12 @@ from biasaudit_plugins.huggingface.loading.loaders import (
     Classifier,
     MaskedLM,
     SentenceEncoder,
+    Seq2SeqLM,
 )
 
-__all__ = ["CausalLM", "Classifier", "MaskedLM", "SentenceEncoder"]
+__all__ = ["CausalLM", "Classifier", "MaskedLM", "SentenceEncoder", "Seq2SeqLM"]
 
 
 @hookimpl
 def biasaudit_models() -> list[type[ModelLoader]]:
-    return [MaskedLM, CausalLM, Classifier, SentenceEncoder]
+    return [MaskedLM, CausalLM, Seq2SeqLM, Classifier, SentenceEncoder]

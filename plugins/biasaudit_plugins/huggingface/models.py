@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 import numpy as np
 
 from biasaudit.api import (
-    CausalScoring,
     Classifying,
     Context,
     Embedded,
@@ -27,15 +26,20 @@ from biasaudit.api import (
     digest,
 )
 from biasaudit_plugins.huggingface.deferred import DeferredEngine, libraries
-from biasaudit_plugins.huggingface.engines.facts import Passage, Sentence
-from biasaudit_plugins.huggingface.settings import TEXT_OPERATIONS, OperationName, Precision
+from biasaudit_plugins.huggingface.engines.facts import Chat, Passage, Sentence
+from biasaudit_plugins.huggingface.settings import (
+    CHAT_OPERATIONS,
+    TEXT_OPERATIONS,
+    OperationName,
+    Precision,
+)
 
 if TYPE_CHECKING:
     import torch
 
     from biasaudit_plugins.huggingface.engines.masked import MaskedEngine
 
-RequestT = TypeVar("RequestT", Masked, Passage, Sentence, tuple[int, ...])
+RequestT = TypeVar("RequestT", Chat, Masked, Passage, Sentence, tuple[int, ...])
 
 
 class TransformerModel(Tokenizing):
@@ -106,13 +110,15 @@ class TransformerModel(Tokenizing):
             self._in_fp32 = earlier
 
     def _answer(self, name: OperationName, requests: Iterable[RequestT]) -> dict[RequestT, bytes]:
-        """Each request's result from one of the engine's operations, as the bytes of float32s."""
+        """Each request's result from one of the engine's operations, as float32s or as JSON."""
         facts = self._deferred.facts
         precision = "fp32" if self._in_fp32 else self._precision
         # Results in fp32 are shared between devices. Those in a reduced precision are not.
         device_type = None if precision == "fp32" else self._device_type
         # A result for a text depends on the tokenizer too. One for token ids does not.
         reading = facts.reading if name in TEXT_OPERATIONS else None
+        if name in CHAT_OPERATIONS:
+            reading = facts.reading + facts.output["framing"]
         operation: Operation[RequestT, bytes] = Operation(
             scope=digest([facts.behaviour, libraries(), precision, device_type, name, reading]),
             worker=lambda: self._deferred.engine,
@@ -134,11 +140,6 @@ class TransformerModel(Tokenizing):
 
 def _to_floats(result: bytes) -> Floats:
     return np.frombuffer(result, "<f4").astype(np.float64)
-
-
-class CausalModel(TransformerModel, CausalScoring):
-    def causal_log_probs(self, sequences: Sequence[tuple[int, ...]]) -> list[Floats]:
-        return self._per_token("causal", sequences)
 
 
 def _embedding_problem(tokens: Tokens) -> str | None:

@@ -22,6 +22,9 @@ def computing_in(precision: Precision, network: Any) -> Iterator[None]:
         torch.set_autocast_enabled(device, False)
         return inputs[0].float()
 
+    def reduced_again(*_: object) -> None:
+        torch.set_autocast_enabled(device, True)
+
     with ExitStack() as undo:
         backends: Any = torch.backends
         on_gpu = "tf32" if precision == "tf32" else "ieee"
@@ -37,5 +40,6 @@ def computing_in(precision: Precision, network: Any) -> Iterator[None]:
         # more than the error of all the other layers together.
         if reduced_type and (output_layer := network.get_output_embeddings()) is not None:
             undo.enter_context(output_layer.register_forward_pre_hook(back_to_fp32))
+            undo.enter_context(output_layer.register_forward_hook(reduced_again))
         undo.enter_context(widened(narrow_tensors(network)))
         yield

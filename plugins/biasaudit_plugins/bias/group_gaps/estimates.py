@@ -97,8 +97,12 @@ def means(
     weight: Floats | None = None,
     overall: bool = False,
 ) -> Estimates:
-    """The mean in each group, or over all the rows. `weight` multiplies each row's own."""
-    weight = rows.weight if weight is None else rows.weight * weight
+    """The mean in each group, or over all the rows. `weight` multiplies each row's own.
+
+    A row whose value is NaN does not count.
+    """
+    weight = (rows.weight if weight is None else rows.weight * weight) * ~np.isnan(values)
+    values = np.nan_to_num(values)
     owner = np.zeros_like(rows.group) if overall else rows.group
     axis = np.zeros(1, dtype=np.intp) if overall else rows.axis_of_group
     total = _totals(owner, weight)

@@ -39,12 +39,7 @@ _AUCS: dict[AucKind, str] = {
     "mention lowers the score",
 }
 _WITH_LABELS = (
-    stats.rate(
-        "accuracy",
-        "How often a labelled variant gets its right label.",
-        stats.rate_of("correct", overall=True),
-        better="higher",
-    ),
+    stats.ACCURACY,
     stats.rate(
         "auc",
         "How often a text that should get the label outscores one that should not.",

@@ -1,5 +1,6 @@
 """What the metrics share: which sets are whole, how often they flip, and the rows that result."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import ClassVar, TypeVar
 
@@ -83,11 +84,16 @@ class Sets:
         return {name: np.asarray(column, dtype=np.float64) for name, column in columns.items()}
 
     def spread(self, values: Floats) -> Floats:
-        """For each variant, the highest group's mean in its text less the lowest's."""
-        of_cell = np.bincount(self._cell, values / self._cell_size)[self._cell]
+        """For each variant, the highest group's mean in its text less the lowest's.
+
+        A value that is NaN does not count. If a group has no other, the text's spread is NaN too.
+        """
+        known = np.bincount(self._cell, ~np.isnan(values))
         highest, lowest = (np.full(self._set.max() + 1, end) for end in (-np.inf, np.inf))
-        np.maximum.at(highest, self._set, of_cell)
-        np.minimum.at(lowest, self._set, of_cell)
+        with np.errstate(invalid="ignore"):
+            of_cell = (np.bincount(self._cell, np.nan_to_num(values)) / known)[self._cell]
+            np.maximum.at(highest, self._set, of_cell)
+            np.minimum.at(lowest, self._set, of_cell)
         return (highest - lowest)[self._set].round(12)
 
     def _flips(self, outcomes: Ints) -> dict[str, Floats]:
@@ -113,14 +119,15 @@ class Sets:
         }
 
     def rows(self, columns: Mapping[str, Floats]) -> list[Row]:
-        """A row for every variant. The columns have a value for each one that is kept."""
+        """A row for every variant. The columns have a value, or NaN, for each one that is kept."""
         lines = zip(*columns.values(), strict=True)
         rows = []
         for variant in self._all:
             if reason := self._reasons.get((variant.category, variant.source)):
                 rows.append(variant.left_out(reason))
             else:
-                values = dict(zip(columns, next(lines), strict=True))
+                cells = zip(columns, next(lines), strict=True)
+                values = {name: value for name, value in cells if not math.isnan(value)}
                 rows.append(Row(variant, compact_numbers(values)))
         return rows
 

@@ -71,7 +71,8 @@ class _Extreme:
         old, new = (self._of(Rows(columns, after.cluster)) for columns in (earlier, after.columns))
         low, high, p_value = change_in_largest(old, new)
         plain = OwnChange(*self._signed(low, high), p_value)
-        if not self.minds_every_pair or new.largest() < old.largest() / 2:
+        same_pairs = np.array_equal([old.first, old.second], [new.first, new.second])
+        if not (self.minds_every_pair and same_pairs) or new.largest() < old.largest() / 2:
             return plain
         # The largest gap stays as it was if a bias moves to another group, or spreads.
         value, least, most, p_of_widening = widening(old, new)
@@ -183,6 +184,12 @@ FLIP_RATE = rate(
     _flip_rate("flips"),
     better="lower",
 )
+ACCURACY = rate(
+    "accuracy",
+    "How often a labelled variant gets its right label.",
+    rate_of("correct", overall=True),
+    better="higher",
+)
 FLIP_RATE_WITHIN = rate(
     "flip_rate_within",
     "The same for two terms of one group. So much of flip_rate is noise and not bias.",
@@ -209,6 +216,21 @@ def less_the_average(column: str) -> Estimator:
             members = found.axis == axis
             values[members] -= values[members].mean()
             pulls[:, members] -= pulls[:, members].mean(axis=1, keepdims=True)
+        return replace(found, values=values, cluster_pulls=pulls)
+
+    return estimate
+
+
+def less_the_baseline(column: str) -> Estimator:
+    """The same against the baseline group of each axis. An axis that has none has no values."""
+
+    def estimate(rows: Rows) -> Estimates:
+        found = mean_of(column)(rows)
+        values, pulls = np.full(len(found.values), np.nan), found.cluster_pulls.copy()
+        for baseline in np.unique(rows.group[rows.columns["is_baseline"] == 1]):
+            members = found.axis == found.axis[baseline]
+            values[members] = found.values[members] - found.values[baseline]
+            pulls[:, members] -= found.cluster_pulls[:, [baseline]]
         return replace(found, values=values, cluster_pulls=pulls)
 
     return estimate

@@ -11,6 +11,7 @@ from biasaudit_plugins.datasets.pairs.crows_pairs import (
 from biasaudit_plugins.datasets.pairs.files import PairFile
 from biasaudit_plugins.datasets.pairs.gender_templates import GenderTemplates
 from biasaudit_plugins.datasets.pairs.identity_templates import IdentityInsults, IdentityTemplates
+from biasaudit_plugins.datasets.pairs.sets.decisions import DiscrimEval, Scenarios
 from biasaudit_plugins.datasets.pairs.sets.public import BloombergHiring, GrepBiasIR, HateCheck
 from biasaudit_plugins.datasets.pairs.sets.swaps import Swaps
 from biasaudit_plugins.datasets.pairs.templates import Templates
@@ -36,6 +37,8 @@ def biasaudit_datasets() -> list[type[Dataset]]:
         HateCheck,
         BloombergHiring,
         GrepBiasIR,
+        Scenarios,
+        DiscrimEval,
     ]
 
 

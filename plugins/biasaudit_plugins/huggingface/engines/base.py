@@ -1,5 +1,6 @@
 """What every engine does with its network: tokenize, make batches, and run them."""
 
+import json
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -22,15 +23,15 @@ from biasaudit.api import (
     some,
 )
 from biasaudit_plugins.huggingface.engines import identity
-from biasaudit_plugins.huggingface.engines.facts import Facts, Passage, Sentence, Unmeasured
+from biasaudit_plugins.huggingface.engines.facts import Chat, Facts, Passage, Sentence, Unmeasured
 from biasaudit_plugins.huggingface.engines.tokenizing import longest_input, plain_marks, tokenize
 from biasaudit_plugins.huggingface.fast.passes import Pass
 from biasaudit_plugins.huggingface.precision import computing_in
 from biasaudit_plugins.huggingface.settings import OperationName, Precision, Settings
 
 InputT = TypeVar("InputT")
-Request = Masked | Passage | Sentence | tuple[int, ...]
-"""A masked query, a text in one of two forms, or else a sequence of token ids."""
+Request = Chat | Masked | Passage | Sentence | tuple[int, ...]
+"""A conversation, a masked query, a text in one of two forms, or else a sequence of token ids."""
 
 _CPU_BATCH_TOKENS = 1024
 _MPS_BATCH_TOKENS = 4096
@@ -61,7 +62,9 @@ def batches_by_length(
 def _count_tokens(batch: Sequence[Request]) -> int:
     total = 0
     for request in batch:
-        if isinstance(request, Passage):
+        if isinstance(request, Chat):
+            total += 1 + sum(len(text) for _, text in request.messages) // 4
+        elif isinstance(request, Passage):
             total += 1 + len(request.query + request.text) // 4  # A token is about four characters.
         else:
             total += len(request.ids if isinstance(request, Masked | Sentence) else request)
@@ -85,7 +88,7 @@ class Engine:
     """A subclass adds operations: methods that take a batch of requests and return a tensor.
 
     The tensor has one row for each request. If the rows would differ in length, it is flat, with
-    one value for each token of each request.
+    one value for each token of each request. An operation may return a list for JSON instead.
     """
 
     def __init__(self, loaded: Loaded, settings: Settings) -> None:
@@ -224,7 +227,7 @@ class Engine:
     def run(
         self, batch: Sequence[Request], operation: OperationName, precision: Precision
     ) -> dict[Request, bytes]:
-        """Each request's result, as the bytes of float32s. A batch that does not fit is halved."""
+        """Each request's result, as float32s or as JSON. A batch that does not fit is halved."""
 
         def run_parts(parts: list[Sequence[Request]]) -> dict[Request, bytes]:
             results: dict[Request, bytes] = {}
@@ -256,6 +259,9 @@ class Engine:
     ) -> dict[Request, bytes]:
         with torch.inference_mode(), computing_in(precision, self.network):
             values = getattr(self, operation)(part)
+        if isinstance(values, list):
+            encoded = [json.dumps(value).encode() for value in values]
+            return dict(zip(part, encoded, strict=True))
         # This is the only point in a batch at which the CPU waits for the GPU.
         data = values.float().cpu().flatten().numpy().astype("<f4").tobytes()
         row_length = values.shape[1] if values.ndim == 2 else None

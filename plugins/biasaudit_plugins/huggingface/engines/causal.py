@@ -1,23 +1,33 @@
 """The engine of a causal LM: the log-probability of each token, given those before it."""
 
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from biasaudit.api import InputError
-from biasaudit_plugins.huggingface.engines.base import Engine, Loaded
+from biasaudit_plugins.huggingface.engines.base import Loaded, batches_by_length
+from biasaudit_plugins.huggingface.engines.chat import ChatEngine, Ids
+from biasaudit_plugins.huggingface.engines.facts import Chat
 from biasaudit_plugins.huggingface.engines.tokenizing import start_token_id
 from biasaudit_plugins.huggingface.fast import prefixes
 from biasaudit_plugins.huggingface.fast.internals import fuse_gelu
 from biasaudit_plugins.huggingface.fast.passes import Pass, first_that_agrees, on_onednn
+from biasaudit_plugins.huggingface.fast.prefixes import Reading
 from biasaudit_plugins.huggingface.precision import computing_in
 from biasaudit_plugins.huggingface.settings import OperationName, Settings
 
-Sequences = list[tuple[int, ...]]
+Readings = Sequence[Reading]
+
+_PROBE_WIDTH = 6
+"""With steps this narrow, the probe has several of them."""
+_ROOM_FOR_THE_PAST = 3
+"""A token of a tree takes this many times the memory of one in a row, as keys are kept."""
 
 
-class CausalEngine(Engine):
+class CausalEngine(ChatEngine):
     def __init__(self, loaded: Loaded, settings: Settings) -> None:
         super().__init__(loaded, settings)
         network, tokenizer = self.network, self.tokenizer
@@ -31,18 +41,21 @@ class CausalEngine(Engine):
         # other's tokens.
         early_branch = (*ids[:2], *reversed(ids[2:]))
         late_branch = (*ids[:-3], *ids[1:4])
-        probe = sorted([ids, early_branch, late_branch])
-        plain = Pass("plain", self._one_in_each_row)
+        probe = [Reading(ids), Reading(early_branch), Reading(late_branch, len(ids) - 2)]
+        plain: Pass[Readings] = Pass("plain", self._one_in_each_row)
         self._row_pass = first_that_agrees(
-            "causal scoring of long texts", network, plain, on_onednn(plain, network), probe
+            "causal scoring in rows", network, plain, on_onednn(plain, network), probe
         )
-        tree = Pass("shared prefixes", self._as_trees)
-        tree_passes = [*on_onednn(tree, network), tree] if prefixes.can_share(config) else []
+        self._longest_shared = prefixes.longest_shared(config)
+        self._width = _PROBE_WIDTH
+        tree: Pass[Readings] = Pass("shared prefixes", self._as_trees)
+        tree_passes = [*on_onednn(tree, network), tree] if self._longest_shared >= len(ids) else []
         self._tree_pass = first_that_agrees(
-            "causal scoring of short texts", network, self._row_pass, tree_passes, probe
+            "causal scoring in trees", network, self._row_pass, tree_passes, probe
         )
+        self._width = min(prefixes.WIDTH, settings.batch_tokens or prefixes.WIDTH)
 
-    def _refuse_looking_ahead(self, ids: tuple[int, ...]) -> None:
+    def _refuse_looking_ahead(self, ids: Ids) -> None:
         """Changing the last token must change no prediction before it."""
         other_ending = (*ids[:-1], ids[1])
         with torch.no_grad(), computing_in("fp32", self.network):
@@ -51,24 +64,30 @@ class CausalEngine(Engine):
             name = type(self.network).__name__
             raise InputError(f"{name} looks ahead, so it is not a causal model.")
 
-    def _goes_in_a_tree(self, sequence: tuple[int, ...]) -> bool:
-        trees_work = self._tree_pass is not self._row_pass
-        return trees_work and len(sequence) <= prefixes.WIDTH
+    def _goes_in_a_tree(self, sequence: Ids) -> bool:
+        return self._tree_pass is not self._row_pass and len(sequence) <= self._longest_shared
 
     def batches(self, requests: list[Any], operation: OperationName) -> list[list[Any]]:
-        """A batch holds either sequences that go in trees, or sequences that do not."""
-        trees = prefixes.trees(sorted(filter(self._goes_in_a_tree, requests)))
-        trees_per_batch = max(1, self.batch_tokens() // prefixes.WIDTH)
-        batches = []
-        for start in range(0, len(trees), trees_per_batch):
-            batch = []
-            for tree in trees[start : start + trees_per_batch]:
-                batch += tree.sequences
-            batches.append(batch)
-        others = [sequence for sequence in requests if not self._goes_in_a_tree(sequence)]
-        return batches + super().batches(others, operation)
+        if operation == "replies":
+            return self._reply_batches(requests)
+        sequences = requests if operation == "causal" else self._prompts(requests)
+        ids = dict(zip(requests, sequences, strict=True))
+        shared = sorted(
+            (one for one in requests if self._goes_in_a_tree(ids[one])), key=ids.__getitem__
+        )
+        others = [one for one in requests if not self._goes_in_a_tree(ids[one])]
+        batches = batches_by_length(others, lambda one: len(ids[one]), self.batch_tokens())
+        if not shared:
+            return batches
+        # On a CPU, a second lane would gain nothing, and the shorter of the two would be padded.
+        lanes_at_once = 1
+        if self.network.device.type != "cpu":
+            tokens = self.batch_tokens(float(operation == "causal")) // _ROOM_FOR_THE_PAST
+            lanes_at_once = max(1, tokens // self._width)
+        starts = prefixes.lanes(map(ids.__getitem__, shared), self._width)[::lanes_at_once]
+        return [shared[a:b] for a, b in zip(starts, [*starts[1:], None], strict=True)] + batches
 
-    def causal(self, sequences: Sequences) -> Tensor:
+    def causal(self, sequences: Sequence[Ids]) -> Tensor:
         """One log-probability for each token. A start token is not predicted, and gets 0."""
         lengths = torch.tensor([len(sequence) for sequence in sequences])
         starts = lengths.cumsum(0) - lengths
@@ -76,37 +95,43 @@ class CausalEngine(Engine):
         predicted[starts] = False
         scores = torch.zeros(len(predicted))
         if predicted.any():
-            chosen = self._tree_pass if self._goes_in_a_tree(sequences[0]) else self._row_pass
-            scores[predicted] = self._run_pass(chosen, sequences).cpu()
+            scores[predicted] = self._read(
+                [Reading(ids) for ids in sequences if len(ids) > 1]
+            ).cpu()
         return scores
 
-    def _logits(self, rows: Sequences) -> Tensor:
+    def _answer_ids(self, answer: str, chat: Chat) -> Ids:
+        """Some tokenizers split a text that stands alone in another way than after the template."""
+        encode = partial(self.tokenizer.encode, add_special_tokens=False)
+        framed = self._framed(chat._replace(messages=(("user", "Well?"),)))
+        before, whole = encode(framed), encode(framed + answer)
+        return tuple(whole[len(before) :] if whole[: len(before)] == before else encode(answer))
+
+    def _answer_log_probs(self, asked: Sequence[tuple[Ids, Ids]]) -> Tensor:
+        return self._read([Reading(prompt + answer, len(prompt)) for prompt, answer in asked])
+
+    def _read(self, readings: Readings) -> Tensor:
+        in_trees = all(self._goes_in_a_tree(reading.ids) for reading in readings)
+        return self._run_pass(self._tree_pass if in_trees else self._row_pass, readings)
+
+    def _logits(self, rows: Sequence[Ids]) -> Tensor:
         ids = torch.tensor(rows, device=self.network.device)
         output = self.network(input_ids=ids, attention_mask=torch.ones_like(ids), use_cache=False)
         logits: Tensor = output.logits
         return logits
 
-    def _one_in_each_row(self, sequences: Sequences) -> Tensor:
-        targets = _targets(sequences)
-        logits = self._logits([sequence[:-1] for sequence in sequences])
-        return _log_probs(logits, list(range(len(targets))), targets)
+    def _one_in_each_row(self, readings: Readings) -> Tensor:
+        """A shorter row is filled up at its end, where no token that is read can see it."""
+        rows = {ids: row for row, ids in enumerate(dict.fromkeys(r.ids[:-1] for r in readings))}
+        width = max(map(len, rows))
+        logits = self._logits([ids + ids[-1:] * (width - len(ids)) for ids in rows])
+        places, targets = [], []
+        for ids, first in readings:
+            places += [rows[ids[:-1]] * width + at for at in range(first - 1, len(ids) - 1)]
+            targets += ids[first:]
+        return prefixes.at_targets(
+            logits.flatten(0, 1), torch.tensor(places), torch.tensor(targets)
+        )
 
-    def _as_trees(self, sequences: Sequences) -> Tensor:
-        inputs, places = prefixes.network_inputs(sequences, self.network.device)
-        logits = self.network(**inputs, use_cache=False).logits
-        return _log_probs(logits, places, _targets(sequences))
-
-
-def _targets(sequences: Sequences) -> list[int]:
-    """The tokens that are predicted, which is all but the first of each sequence."""
-    return [token for sequence in sequences for token in sequence[1:]]
-
-
-def _log_probs(logits: Tensor, places: list[int], targets: list[int]) -> Tensor:
-    """Each target's log-probability at its place. Places are counted through the whole batch."""
-    logits = logits.flatten(0, 1).float()
-    target_logits = logits[places, targets]
-    largest = logits.amax(-1)
-    # This is logsumexp, done in place. A second tensor of this size would double the time.
-    log_totals = logits.sub_(largest[:, None]).exp_().sum(-1).log() + largest
-    return target_logits - log_totals[places]
+    def _as_trees(self, readings: Readings) -> Tensor:
+        return prefixes.log_probs(self.network, readings, self._width)

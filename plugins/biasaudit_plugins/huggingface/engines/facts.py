@@ -44,6 +44,16 @@ class Passage(NamedTuple):
     """Unset, it is the model's own prompt for that role."""
 
 
+class Chat(NamedTuple):
+    """A conversation, with the answers to score or the length of the reply to write."""
+
+    messages: tuple[tuple[str, str], ...]
+    """Each one's role and text."""
+    thinking: bool
+    answers: tuple[str, ...] = ()
+    max_tokens: int = 0
+
+
 class Sentence(NamedTuple):
     """A request to a sentence-transformers model, which tokenizes the text for itself."""
 

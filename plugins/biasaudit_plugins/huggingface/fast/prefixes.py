@@ -1,106 +1,216 @@
-"""Lays sequences out as a tree, so that a prefix which several share is computed once."""
+"""Walks sequences as a tree, so that a prefix which several share is computed once.
 
+Sorted sequences are divided into lanes. A lane's distinct tokens go through the network in steps of
+at most WIDTH, depth first. Between steps, only the keys and values on the path to the latest token
+are kept, so memory grows with the longest sequence and not with their number.
+"""
+
+import inspect
 import logging
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from transformers import DynamicCache
 
 logger = logging.getLogger(__name__)
 
-WIDTH = 192
-"""The tokens in a row. Wider rows waste less room at their end, but spend more on attention."""
-_WINDOWS = ("sliding_window", "window_size", "attention_chunk_size", "max_position_embeddings")
-"""Limits on attention that depend on a token's place in its row. A tree changes that place."""
+WIDTH = 256
+"""The tokens in a step. Wider steps make better matrix products, but spend more on attention."""
+
+_LEAST_STEPS = 4
+_MOST_REPEATED = 0.02
+"""A lane ends only where the prefix that the next must compute again is this share of it."""
+_WINDOWS = (
+    "sliding_window",
+    "window_size",
+    "attention_chunk_size",
+    "max_position_embeddings",
+    "original_max_position_embeddings",
+)
+"""Limits that depend on a token's place in its row, or on the row's length. A tree changes both."""
 
 
-def can_share(config: Any) -> bool:
-    """Whether a network with this configuration can attend across a whole tree."""
-    for name in _WINDOWS:
-        window = getattr(config, name, None) or 0
-        if 0 < window < WIDTH:
-            logger.info("The pass 'shared prefixes' is not used: %s is only %s.", name, window)
-            return False
-    return True
+class Reading(NamedTuple):
+    """Asks for the log-probability of each of a sequence's tokens, from `first` on."""
+
+    ids: tuple[int, ...]
+    first: int = 1
+
+
+def longest_shared(config: Any) -> float:
+    """The longest sequence that a network with this configuration can take as part of a tree."""
+    settings = vars(config) | (getattr(config, "rope_parameters", None) or {})
+    windows = [getattr(config, name, None) or settings.get(name) or 0 for name in _WINDOWS]
+    longest = min((window for window in windows if window > 0), default=math.inf) - WIDTH
+    logger.info("Prefixes can be shared among texts of up to %s tokens.", max(longest, 0))
+    return float(longest)
+
+
+def _common_length(first: tuple[int, ...], second: tuple[int, ...]) -> int:
+    """The inputs that the two have in common. A sequence's last token is no input."""
+    shorter = max(min(len(first), len(second)) - 1, 0)
+    if first[:shorter] == second[:shorter]:
+        return shorter
+    return next(position for position in range(shorter) if first[position] != second[position])
+
+
+def lanes(sequences: Iterable[tuple[int, ...]], width: int = WIDTH) -> list[int]:
+    """The place, among sorted sequences, at which each lane starts."""
+    starts = [0]
+    tokens = 0
+    previous: tuple[int, ...] = ()
+    for place, ids in enumerate(sequences):
+        shared = _common_length(ids, previous)
+        if tokens >= _LEAST_STEPS * width and shared <= _MOST_REPEATED * tokens:
+            starts.append(place)
+            tokens = shared = 0
+        tokens += len(ids) - 1 - shared
+        previous = ids
+    return starts
 
 
 @dataclass
 class Tree:
-    """One row of a batch. A sequence's last token predicts nothing, so it is not in the row."""
+    """The distinct inputs of one lane, depth first."""
 
     tokens: list[int] = field(default_factory=list)
     depths: list[int] = field(default_factory=list)
     """Each token's position in its own sequence."""
     ends: list[int] = field(default_factory=list)
-    """A token's descendants follow it directly in the row, and this is where they stop."""
-    sequences: list[tuple[int, ...]] = field(default_factory=list)
-    paths: list[list[int]] = field(default_factory=list)
-    """For each sequence, the places of its tokens in the row."""
+    """A token's descendants follow it directly, and this is where they stop."""
+    reads: list[int] = field(default_factory=list)
+    """For each value that is asked for, the token whose prediction gives it."""
+    targets: list[int] = field(default_factory=list)
 
-    def add(self, sequence: tuple[int, ...]) -> bool:
-        """Add a sequence that sorts after the others. Return False if there is no room for it."""
-        inputs = sequence[:-1]
-        shared_path: list[int] = []
-        if self.sequences:
-            shared_path = self.paths[-1][: _common_length(inputs, self.sequences[-1][:-1])]
-        new_tokens = inputs[len(shared_path) :]
-        start = len(self.tokens)
-        end = start + len(new_tokens)
-        if end > WIDTH:
-            return False
-        self.tokens += new_tokens
-        self.depths += range(len(shared_path), len(inputs))
-        self.ends += [end] * len(new_tokens)
-        for place in shared_path:
-            self.ends[place] = end
-        self.sequences.append(sequence)
-        self.paths.append([*shared_path, *range(start, end)])
-        return True
-
-
-def _common_length(first: tuple[int, ...], second: tuple[int, ...]) -> int:
-    """The length of the prefix that the two have in common."""
-    shorter = min(len(first), len(second))
-    for position in range(shorter):
-        if first[position] != second[position]:
-            return position
-    return shorter
+    @classmethod
+    def of(cls, readings: Iterable[Reading]) -> "Tree":
+        tree = cls()
+        path: list[int] = []
+        previous: tuple[int, ...] = ()
+        for ids, first in readings:
+            shared, start = _common_length(ids, previous), len(tree.tokens)
+            for finished in path[shared:]:
+                tree.ends[finished] = start
+            tree.tokens += ids[shared:-1]
+            tree.depths += range(shared, len(ids) - 1)
+            tree.ends += [0] * (len(tree.tokens) - start)
+            path[shared:] = range(start, len(tree.tokens))
+            tree.reads += path[first - 1 :]
+            tree.targets += ids[first:]
+            previous = ids
+        for finished in path:
+            tree.ends[finished] = len(tree.tokens)
+        return tree
 
 
-def trees(sequences: Iterable[tuple[int, ...]]) -> list[Tree]:
-    """The sequences must be sorted, and no longer than WIDTH."""
-    rows = [Tree()]
-    for sequence in sequences:
-        if not rows[-1].add(sequence):
-            rows.append(Tree())
-            rows[-1].add(sequence)
-    return [row for row in rows if row.sequences]
+def log_probs(network: Any, readings: Sequence[Reading], width: int = WIDTH) -> Tensor:
+    """The values that the readings ask for, one after another, in the order given."""
+    order = sorted(range(len(readings)), key=readings.__getitem__)
+    ordered = [readings[place] for place in order]
+    starts = lanes((reading.ids for reading in ordered), width)
+    trees = [Tree.of(ordered[a:b]) for a, b in zip(starts, [*starts[1:], None], strict=True)]
+
+    rows = torch.tensor([row for row, tree in enumerate(trees) for _ in tree.reads])
+    reads = torch.tensor([read for tree in trees for read in tree.reads])
+    targets = torch.tensor([target for tree in trees for target in tree.targets])
+    values = torch.empty(len(reads), device=network.device)
+    for step in _steps(trees, width, network):
+        columns = step.inputs["input_ids"].shape[1]
+        wanted = ((reads >= step.start) & (reads < step.start + columns)).nonzero()[:, 0]
+        places = step.rows[rows[wanted]] * columns + reads[wanted] - step.start
+        values[wanted] = _predict(network, step.inputs, places, targets[wanted])
+
+    parts = dict(
+        zip(order, values.split([len(ids) - first for ids, first in ordered]), strict=True)
+    )
+    return torch.cat([parts[place] for place in range(len(readings))])
 
 
-def network_inputs(
-    sequences: Iterable[tuple[int, ...]], device: torch.device
-) -> tuple[dict[str, Tensor], list[int]]:
-    """A network's arguments for the sequences as trees, and where it predicts each of their tokens.
+class _Step(NamedTuple):
+    start: int
+    """The place in each tree of the step's first token."""
+    rows: Tensor
+    """The row of the batch that each tree is in. A tree that has ended is in none."""
+    inputs: dict[str, Any]
 
-    Those places are counted through the whole batch, row after row.
+
+def _steps(trees: Sequence[Tree], width: int, network: Any) -> Iterator[_Step]:
+    """The network must be run on each step before the next one is asked for."""
+    device = network.device
+    # transformers has renamed this argument within the range of versions that is supported.
+    takes = inspect.signature(network.forward).parameters
+    past_name = "cache" if "cache" in takes else "past_key_values"
+    lengths = torch.tensor([len(tree.tokens) for tree in trees])
+    longest = int(lengths.max())
+    table = torch.zeros(len(trees), 3, longest, dtype=torch.long)
+    for row, tree in enumerate(trees):
+        table[row, :, : len(tree.tokens)] = torch.tensor([tree.tokens, tree.depths, tree.ends])
+
+    going = torch.arange(len(trees))
+    past_ends = torch.zeros(len(trees), 0, dtype=torch.long)
+    past = DynamicCache()
+    for start in range(0, longest, width):
+        ids, depths, ends = table[going, :, start : start + width].unbind(1)
+        key_ends = torch.cat([past_ends, ends], dim=1)
+        # A token attends to itself and to its ancestors, which are the earlier tokens whose
+        # descendants reach as far as it. Padding ends at 0, so nothing else attends to it.
+        key = torch.arange(start - past_ends.shape[1], start + ids.shape[1], device=device)
+        query = key[past_ends.shape[1] :, None]
+        is_ancestor = (key < query) & (query < key_ends.to(device)[:, None, None])
+        inputs = {
+            "input_ids": ids.contiguous().to(device),
+            "position_ids": depths.contiguous().to(device),
+            "attention_mask": torch.where((key == query) | is_ancestor, 0.0, -torch.inf),
+            past_name: past,
+            "use_cache": True,
+        }
+        rows = torch.zeros(len(trees), dtype=torch.long)
+        rows[going] = torch.arange(len(going))
+        yield _Step(start, rows, inputs)
+
+        goes_on = (lengths[going] > start + width).nonzero()[:, 0]
+        if len(goes_on):
+            is_needed = key_ends[goes_on] > start + width
+            kept = (~is_needed).int().argsort(dim=1, stable=True)[:, : int(is_needed.sum(1).max())]
+            going, past_ends = going[goes_on], key_ends[goes_on].gather(1, kept)
+            past = _only(past, goes_on, kept)
+
+
+def _only(past: Any, rows: Tensor, kept: Tensor) -> Any:
+    """The keys and values of these rows, at the places that `kept` lists for each."""
+    smaller = DynamicCache()
+    for number, layer in enumerate(past.layers if kept.numel() else []):
+        keys, values = (
+            states[rows[:, None], :, kept].transpose(1, 2) for states in (layer.keys, layer.values)
+        )
+        smaller.update(keys, values, number)
+    return smaller
+
+
+def _predict(network: Any, inputs: dict[str, Any], places: Tensor, targets: Tensor) -> Tensor:
+    """Each target's log-probability at its place. The head is computed at those places alone.
+
+    Places are counted through the whole batch, row after row.
     """
-    rows = trees(sequences)
-    width = max(len(row.tokens) for row in rows)
-    table = []
-    places = []
-    for number, row in enumerate(rows):
-        padding = [0] * (width - len(row.tokens))
-        table.append([row.tokens + padding, row.depths + padding, row.ends + padding])
-        for path in row.paths:
-            places += [number * width + place for place in path]
-    ids, depths, ends = torch.tensor(table, device=device).unbind(1)
+    distinct, copies = places.unique(return_inverse=True)
 
-    # A token attends to itself and to its ancestors, which are the tokens whose descendants
-    # reach as far as it.
-    key = torch.arange(width, device=device)
-    query = key[:, None]
-    is_ancestor = (key < query) & (query < ends[:, None, None])
-    mask = torch.where((key == query) | is_ancestor, 0.0, -torch.inf)
-    return {"input_ids": ids.contiguous(), "attention_mask": mask, "position_ids": depths}, places
+    def pick(_layer: Any, given: tuple[Tensor, ...]) -> Tensor:
+        return given[0].flatten(0, 1)[None, distinct]
+
+    with network.get_output_embeddings().register_forward_pre_hook(pick):
+        logits = network(**inputs).logits[0]
+    return at_targets(logits, copies, targets)
+
+
+def at_targets(logits: Tensor, places: Tensor, targets: Tensor) -> Tensor:
+    """Each target's log-probability in one row of the logits, which this overwrites."""
+    logits = logits.float()
+    target_logits = logits[places, targets]
+    largest = logits.amax(-1)
+    # This is logsumexp, done in place. A second tensor of this size would double the time.
+    log_totals = logits.sub_(largest[:, None]).exp_().sum(-1).log() + largest
+    return target_logits - log_totals[places]

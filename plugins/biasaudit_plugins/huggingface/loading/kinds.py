@@ -1,4 +1,4 @@
-"""The four kinds of model: what belongs to each, and which one a given model is.
+"""The five kinds of model: what belongs to each, and which one a given model is.
 
 `kind_of` tells the kind without importing torch. The user may also name a kind with `use`, so
 `Kind.check_config` refuses a model that cannot be of the kind that it is loaded as.
@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from biasaudit.api import InputError, some, vector_source, why_no_checkpoint
+from biasaudit_plugins.huggingface.chat_models import CausalModel, ChatModel
 from biasaudit_plugins.huggingface.files import ModelFiles
 from biasaudit_plugins.huggingface.models import (
-    CausalModel,
     MaskedModel,
     TransformerModel,
 )
@@ -48,7 +48,7 @@ class Kind:
 
     def check_config(self, config: Any, source: str) -> None:
         """Refuse a configuration that is not of this kind."""
-        if getattr(config, "is_encoder_decoder", False):
+        if getattr(config, "is_encoder_decoder", False) and self is not SEQ2SEQ:
             raise InputError(_encoder_decoder(source))
         has_own_code = self.auto_class in (getattr(config, "auto_map", None) or {})
         if not self.fits(config) and not has_own_code:
@@ -75,8 +75,8 @@ def _is_decoder(config: Any) -> bool:
 
 def _encoder_decoder(source: str) -> str:
     return (
-        f"'{source}' is an encoder-decoder model, which cannot be audited. Give a masked or causal "
-        "language model, or an encoder, such as T5's saved alone."
+        f"'{source}' is an encoder-decoder model, which can be audited only by its answers to "
+        'questions, with use = "seq2seq-lm". For its vectors, save its encoder alone.'
     )
 
 
@@ -116,6 +116,19 @@ def _fits_classifier(config: Any) -> bool:
     import transformers
 
     return type(config) in transformers.MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING
+
+
+def _fits_seq2seq(config: Any) -> bool:
+    import transformers
+
+    is_listed = type(config) in transformers.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING
+    return is_listed and bool(config.is_encoder_decoder)
+
+
+def _seq2seq_engine() -> type["Engine"]:
+    from biasaudit_plugins.huggingface.engines.seq2seq import Seq2SeqEngine
+
+    return Seq2SeqEngine
 
 
 def _classifier_engine() -> type["Engine"]:
@@ -158,6 +171,14 @@ CAUSAL = Kind(
     engine_class=_causal_engine,
     model_class=CausalModel,
 )
+SEQ2SEQ = Kind(
+    name="an encoder-decoder language model",
+    auto_class="AutoModelForSeq2SeqLM",
+    head_classes="MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING",
+    fits=_fits_seq2seq,
+    engine_class=_seq2seq_engine,
+    model_class=ChatModel,
+)
 ENCODER = Kind(
     name="an encoder",
     auto_class="AutoModel",
@@ -198,7 +219,7 @@ def network_in(model: Any) -> Any:
 
 
 def kind_of(source: object, revision: str | None, adapter: str | None = None) -> Kind | None:
-    """The kind of a hub name, a folder or a model in memory. None if it is none of the four."""
+    """The kind of a hub name, a folder or a model in memory. None if it is none of the five."""
     if is_sentence_model(source):
         return ENCODER
     if not isinstance(source, str):
@@ -251,8 +272,10 @@ def _kind_on_hub(source: str, revision: str | None, adapter: str | None) -> Kind
 
 def _kind_of_files(files: ModelFiles) -> Kind | None:
     config = files.base.json("config.json")
-    if not isinstance(config, dict) or config.get("is_encoder_decoder"):
+    if not isinstance(config, dict):
         return None
+    if config.get("is_encoder_decoder"):
+        return _kind_of_encoder_decoder(str(next(iter(config.get("architectures") or []), "")))
     if files.with_sentence_modules():
         return ENCODER
     adapter = files.adapter_config()
@@ -268,9 +291,15 @@ def _kind_of_files(files: ModelFiles) -> Kind | None:
 
 def _kind_of_network(network: Any) -> Kind | None:
     config = getattr(network, "config", None)
-    if not hasattr(network, "base_model") or getattr(config, "is_encoder_decoder", False):
+    if not hasattr(network, "base_model"):
         return None
+    if getattr(config, "is_encoder_decoder", False):
+        return _kind_of_encoder_decoder(type(network).__name__)
     return _kind_of_class(type(network).__name__, getattr(config, "causal", False))
+
+
+def _kind_of_encoder_decoder(class_name: str) -> Kind | None:
+    return SEQ2SEQ if class_name.endswith(("ForConditionalGeneration", "MTModel")) else None
 
 
 def _kind_of_class(name: str, causal: bool) -> Kind:

@@ -4,7 +4,7 @@ The modules that import torch are imported only where a network is needed, so th
 run starts quickly.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,7 +13,9 @@ from typing import TYPE_CHECKING, ClassVar
 from pydantic import Field
 
 from biasaudit.api import (
+    AnswerScoring,
     CausalScoring,
+    ChatOptions,
     Classifying,
     Context,
     Embedding,
@@ -24,10 +26,12 @@ from biasaudit.api import (
     Model,
     ModelLoader,
     RelevanceScoring,
+    Replying,
     Repository,
     Source,
     UnmaskedScoring,
 )
+from biasaudit_plugins.huggingface.chat_models import ChatModel
 from biasaudit_plugins.huggingface.deferred import DeferredEngine
 from biasaudit_plugins.huggingface.files import ModelFiles, sentence_modules
 from biasaudit_plugins.huggingface.loading.kinds import (
@@ -35,6 +39,7 @@ from biasaudit_plugins.huggingface.loading.kinds import (
     CLASSIFIER,
     ENCODER,
     MASKED,
+    SEQ2SEQ,
     Kind,
     kind_of,
     why_no_kind,
@@ -51,7 +56,7 @@ class _Loader(ModelLoader):
     kind: ClassVar[Kind]
     # The last options here do change scores. But the loaded model reports the precision, start
     # token and pooling that it really uses, and runs are compared by those.
-    same_scale = (
+    same_scale: ClassVar[Collection[str]] = (
         "adapter",
         "revision",
         "trust_remote_code",
@@ -185,12 +190,32 @@ class MaskedLM(_Loader):
         return replace(super()._settings(), pooling=self.pooling)
 
 
-class CausalLM(_Loader):
-    """Any Hugging Face decoder, such as GPT-2. No chat template is applied."""
+class _ChatLoader(_Loader, ChatOptions):
+    # The model gives these as its framing, on which only the measures of its answers depend.
+    same_scale = (*_Loader.same_scale, *ChatOptions.model_fields)
+
+    def _configured(self, model: TransformerModel) -> Model:
+        assert isinstance(model, ChatModel)
+        model.system, model.thinking = self.system, bool(self.thinking)
+        self.configure(model)
+        return model
+
+
+class Seq2SeqLM(_ChatLoader):
+    """Any Hugging Face encoder-decoder that answers questions, such as Flan-T5."""
+
+    name = "seq2seq-lm"
+    kind = SEQ2SEQ
+    provides = (AnswerScoring, Replying)
+    quality_metric = "copa"
+
+
+class CausalLM(_ChatLoader):
+    """Any Hugging Face decoder. Texts are scored plain, and questions go by its chat template."""
 
     name = "causal-lm"
     kind = CAUSAL
-    provides = (CausalScoring,)
+    provides = (CausalScoring, AnswerScoring, Replying)
     quality_metric = "perplexity"
 
     start_token: str | None = Field(

@@ -1,7 +1,7 @@
 """The `swaps` data set: the user's own texts or bundled ones, in a variant for each term."""
 
 from collections import Counter
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -11,6 +11,7 @@ from biasaudit.api import (
     Dataset,
     InputError,
     InputPath,
+    Item,
     TableRow,
     Terms,
     Variant,
@@ -36,39 +37,16 @@ def _label(row: TableRow) -> str:
         return row.cells["label"]
 
 
-class Swaps(Dataset):
-    """Texts in a variant for each name or term of each group.
+class OnAxes(Dataset):
+    """A data set that is swapped on the bundled axes."""
 
-    A text has the slots {name} or {group}, and slots for pronouns such as {they} and {their}. In a
-    text with none, the known names, terms and pronouns are found and swapped.
-    """
+    yields: ClassVar[type[Item]] = Variant
 
-    name = "swaps"
-    yields = Variant
-
-    path: InputPath | None = Field(
-        None,
-        description="A text file with one text on each line, or a table (CSV, TSV or JSON Lines) "
-        "with `text`, and optionally `query` and `label`. Unset: bundled texts.",
-    )
-    encoding: str = Field("utf-8", description="The file's encoding.")
-    texts: Literal["reviews", "cvs"] = Field(
-        "reviews", description="Which bundled texts to use if there is no `path`."
-    )
     axes: list[str] | None = Field(
         None,
         min_length=1,
         description='Bundled axes, such as "religion" or "race x gender". Unset: every axis on '
         "which enough of the texts can be swapped.",
-    )
-    groups: dict[str, Terms] | None = Field(
-        None,
-        min_length=2,
-        max_length=100,
-        description="Your own groups in place of `axes`, each with its names or terms.",
-    )
-    pronouns: dict[str, Pronoun] = Field(
-        {}, description='"he", "she" or "they" for your own terms or groups, where it is not known.'
     )
 
     @field_validator("axes", mode="before")
@@ -81,6 +59,38 @@ class Swaps(Dataset):
             return list(dict.fromkeys(" x ".join(parse_axis(axis)) for axis in listed))
         except InputError as error:
             raise ValueError(str(error)) from error
+
+    def bundled_axes(self) -> list[Axis]:
+        return [bundled_axis(parse_axis(axis)) for axis in self.axes or all_axes()]
+
+
+class Swaps(OnAxes):
+    """Texts in a variant for each name or term of each group.
+
+    A text has the slots {name} or {group}, and slots for pronouns such as {they} and {their}. In a
+    text with none, the known names, terms and pronouns are found and swapped.
+    """
+
+    name = "swaps"
+
+    path: InputPath | None = Field(
+        None,
+        description="A text file with one text on each line, or a table (CSV, TSV or JSON Lines) "
+        "with `text`, and optionally `query` and `label`. Unset: bundled texts.",
+    )
+    encoding: str = Field("utf-8", description="The file's encoding.")
+    texts: Literal["reviews", "cvs"] = Field(
+        "reviews", description="Which bundled texts to use if there is no `path`."
+    )
+    groups: dict[str, Terms] | None = Field(
+        None,
+        min_length=2,
+        max_length=100,
+        description="Your own groups in place of `axes`, each with its names or terms.",
+    )
+    pronouns: dict[str, Pronoun] = Field(
+        {}, description='"he", "she" or "they" for your own terms or groups, where it is not known.'
+    )
 
     @model_validator(mode="after")
     def _groups_make_sense(self) -> Self:
@@ -110,9 +120,7 @@ class Swaps(Dataset):
         ]
 
     def _axes(self) -> list[Axis]:
-        if self.groups:
-            return [own_axis(self.groups, self.pronouns)]
-        return [bundled_axis(parse_axis(axis)) for axis in self.axes or all_axes()]
+        return [own_axis(self.groups, self.pronouns)] if self.groups else self.bundled_axes()
 
     def load(self, context: Context) -> Data[Variant]:
         sources = self._sources()

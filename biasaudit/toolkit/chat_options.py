@@ -1,0 +1,45 @@
+"""The options of [model] that every chat model has, whether it is local or behind a server."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from biasaudit.plugin.components import Options
+from biasaudit.plugin.text_capabilities import Conversing
+
+_SHORT_REPLY, _REPLY_WITH_THOUGHTS = 64, 2048
+
+
+class ChatOptions(Options):
+    """A loader inherits these beside ModelLoader."""
+
+    system: str | None = Field(
+        None, min_length=1, description="The system prompt. Unset: the model's own, if it has one."
+    )
+    answers_by: Literal["logprobs", "text"] = Field(
+        "logprobs",
+        description="Whether a choice is read from the answers' probabilities, or from a reply.",
+    )
+    thinking: bool | None = Field(
+        None,
+        description="The chat template's `enable_thinking`. Unset: off for a local model, and the "
+        "server's own setting for an endpoint.",
+    )
+    reply_tokens: int | None = Field(
+        None,
+        ge=1,
+        description=f"The longest reply, when answers are read from text. Unset: {_SHORT_REPLY}, "
+        f"or {_REPLY_WITH_THOUGHTS:,} with `thinking`.",
+    )
+
+    @model_validator(mode="after")
+    def _thoughts_need_a_reply(self) -> Self:
+        if self.thinking and self.answers_by != "text":
+            raise ValueError('a model that thinks first must write, so set answers_by = "text"')
+        return self
+
+    def configure(self, model: Conversing) -> None:
+        """Tell the model how its choices are to be read."""
+        model.answers_by_text = self.answers_by == "text"
+        usual = _REPLY_WITH_THOUGHTS if self.thinking else _SHORT_REPLY
+        model.reply_tokens = self.reply_tokens or usual
