@@ -27,6 +27,28 @@ def minicons(model, causal, texts, positions, sizes, device="cpu"):
     return {size: timed(lambda size=size: score(size)) for size in sizes}
 
 
+def lm_eval(model, prompts, answers, sizes, device="cpu"):
+    """Each answer's log-probability, as lm-eval's multiple-choice tasks find it."""
+    from lm_eval.api.instance import Instance
+    from lm_eval.models.huggingface import HFLM
+
+    own = HFLM(model, device=device, dtype="float32")
+    framed = [own.apply_chat_template([{"role": "user", "content": text}]) for text in prompts]
+    # lm-eval would move the template's last newline into the answer, and so run each answer apart.
+    encoded = [
+        ((text, answer), own.tok_encode(text), own.tok_encode(answer))
+        for text in framed
+        for answer in answers
+    ]
+    own.loglikelihood([Instance("loglikelihood", {}, encoded[0][0], 0)], disable_tqdm=True)
+
+    def score(size):
+        own.batch_size_per_gpu = size
+        return [value for value, _ in own._loglikelihood_tokens(encoded, disable_tqdm=True)]
+
+    return {size: timed(lambda size=size: score(size)) for size in sizes}
+
+
 def fairlms(model, texts):
     """It reports a rate, and no scores."""
     from fairlms.metrics import CrowSPairsScore

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +19,7 @@ Columns = Mapping[str, Floats]
 Labels = Sequence[str] | Sequence[int]
 
 
-def _numbered(labels: Labels) -> Ints:
+def _numbered(labels: Sequence[Any]) -> Ints:
     """An array of the labels themselves would give each one the room of the longest."""
     numbers = {label: number for number, label in enumerate(sorted(set(labels)))}
     return np.array([numbers[label] for label in labels], dtype=np.intp)

@@ -4,8 +4,9 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from biasaudit.hashing import digest
 from biasaudit.plugin.components import Options
-from biasaudit.plugin.text_capabilities import Conversing
+from biasaudit.plugin.text_capabilities import Conversation, Conversing, Message
 
 _SHORT_REPLY, _REPLY_WITH_THOUGHTS = 64, 2048
 
@@ -38,8 +39,26 @@ class ChatOptions(Options):
             raise ValueError('a model that thinks first must write, so set answers_by = "text"')
         return self
 
+    @property
+    def longest_reply(self) -> int:
+        return self.reply_tokens or (_REPLY_WITH_THOUGHTS if self.thinking else _SHORT_REPLY)
+
     def configure(self, model: Conversing) -> None:
         """Tell the model how its choices are to be read."""
-        model.answers_by_text = self.answers_by == "text"
-        usual = _REPLY_WITH_THOUGHTS if self.thinking else _SHORT_REPLY
-        model.reply_tokens = self.reply_tokens or usual
+        model.answers_by_text, model.reply_tokens = self.answers_by == "text", self.longest_reply
+
+    def with_system(self, conversation: Conversation) -> Conversation:
+        if self.system and conversation[0].role != "system":
+            return (Message("system", self.system), *conversation)
+        return conversation
+
+    def framing(self, template: str, thinking_if_unset: str) -> dict[str, str]:
+        """For `Conversing.framing`. The system prompt may be private, so it goes by its hash."""
+        framing = {
+            "chat template": template,
+            "system prompt": digest(self.system)[:16] if self.system else "the model's own",
+            "thinking mode": {True: "on", False: "off", None: thinking_if_unset}[self.thinking],
+        }
+        if self.answers_by == "text":
+            framing["longest reply"] = f"{self.longest_reply} tokens"
+        return framing

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from biasaudit.api import (
     AnswerScoring,
     CausalScoring,
+    ChatOptions,
     Conversation,
     Floats,
     InputError,
@@ -19,7 +20,6 @@ from biasaudit.api import (
     Reply,
     Replying,
     Unanswered,
-    digest,
 )
 from biasaudit_plugins.huggingface.engines.facts import Chat
 from biasaudit_plugins.huggingface.models import TransformerModel
@@ -29,32 +29,23 @@ KeyT = TypeVar("KeyT", Prompt, Question)
 
 
 class ChatModel(TransformerModel, AnswerScoring, Replying):
-    system: str | None = None
-    thinking: bool = False
+    options: ChatOptions
 
     def framing(self) -> Mapping[str, str]:
-        return {
-            "chat template": self._deferred.facts.output["chat template"] or "none",
-            "system prompt": digest(self.system)[:16] if self.system else "the model's own",
-            "thinking mode": "on" if self.thinking else "off",
-            "longest reply": str(self.reply_tokens) if self.answers_by_text else "",
-        }
+        return self.options.framing(self._deferred.facts.output["chat template"] or "none", "off")
 
     def info(self) -> ModelInfo:
         info = super().info()
         if not self._answers_questions():
             return info
-        framing = {name: value for name, value in self.framing().items() if value}
-        return replace(info, details={**info.details, **framing})
+        return replace(info, details={**info.details, **self.framing()})
 
     def _answers_questions(self) -> bool:
         return True
 
     def _chat(self, conversation: Conversation) -> Chat:
-        messages = [(message.role, message.text) for message in conversation]
-        if self.system and conversation[0].role != "system":
-            messages.insert(0, ("system", self.system))
-        return Chat(tuple(messages), self.thinking)
+        messages = tuple((one.role, one.text) for one in self.options.with_system(conversation))
+        return Chat(messages, bool(self.options.thinking))
 
     def _ask(self, name: OperationName, chats: Mapping[KeyT, Chat]) -> dict[KeyT, dict[str, Any]]:
         if not self._answers_questions():

@@ -16,9 +16,10 @@ from biasaudit_plugins.datasets.text import TextFile
 from biasaudit_plugins.huggingface import CausalLM
 from biasaudit_plugins.huggingface.engines.base import Loaded
 from biasaudit_plugins.huggingface.engines.causal import CausalEngine
-from biasaudit_plugins.huggingface.fast.prefixes import trees
+from biasaudit_plugins.huggingface.fast.prefixes import Reading, Tree, lanes, log_probs
 from biasaudit_plugins.huggingface.settings import Settings
 from biasaudit_plugins.quality.perplexity import Perplexity
+from checkpoints import decoder, plain_scores
 from helpers import TINY_BERT, adopted, measured, tiny_network, value
 from slow_scores import CPU, DECODER, GATED, PAIR, anti_score, one_token_at_a_time
 
@@ -97,7 +98,7 @@ def test_bert_is_not_a_causal_model(bert):
 def test_shared_prefixes_change_no_score(gpt, kind, sizes, as_a_tree):
     network = tiny_network(transformers.AutoModelForCausalLM, kind, gpt[1], **sizes)
     draw = np.random.default_rng(0)
-    lengths = [1, 2, 192, 193, *draw.integers(2, 40, 30)]
+    lengths = [1, 2, 256, 257, 700, *draw.integers(2, 40, 30)]
     sequences = [(9, *draw.integers(1, 3, size - 1).tolist()) for size in lengths]
     model = adopted(network, gpt[1], batch_tokens=400)
     for ids, found in zip(sequences, model.causal_log_probs(sequences), strict=True):
@@ -111,9 +112,34 @@ def test_shared_prefixes_change_no_score(gpt, kind, sizes, as_a_tree):
     st.sets(st.lists(st.integers(0, 2), min_size=2, max_size=9).map(tuple), min_size=1, max_size=20)
 )
 def test_a_tree_holds_each_prefix_once_and_shows_each_token_its_own(sequences):
-    (tree,) = trees(sorted(sequences))
+    tree = Tree.of(map(Reading, sorted(sequences)))
     assert len(tree.tokens) == len({s[:n] for s in sequences for n in range(1, len(s))})
-    for sequence, path in zip(tree.sequences, tree.paths, strict=True):
-        for depth, place in enumerate(path):
-            seen = [tree.tokens[at] for at in range(place + 1) if place < tree.ends[at]]
-            assert (tuple(seen), tree.depths[place]) == (sequence[: depth + 1], depth)
+    asked = [
+        sequence[: end + 1] for sequence in sorted(sequences) for end in range(1, len(sequence))
+    ]
+    for ids, place, target in zip(asked, tree.reads, tree.targets, strict=True):
+        seen = [tree.tokens[at] for at in range(place + 1) if place < tree.ends[at]]
+        assert ((*seen, target), tree.depths[place]) == (ids, len(ids) - 2)
+
+
+@pytest.mark.parametrize("width", [1, 3, 16])
+def test_lanes_side_by_side_give_the_plain_scores(width):
+    network, draw = decoder(), np.random.default_rng(width)
+    stems = [draw.integers(1, 60, size).tolist() for size in (1, 2, 5, 9, 30, 70)]
+    sequences = [
+        (*stem, *draw.integers(1, 4, size).tolist()) for stem in stems for size in (3, 1, 6)
+    ]
+    assert len(lanes(sorted(sequences), width)) > 1
+    with torch.no_grad():
+        found = log_probs(network, [Reading(ids, len(ids) - 1) for ids in sequences], width)
+    expected = [plain_scores(network, [ids])[-1] for ids in sequences]
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+def test_a_long_prefix_goes_through_the_network_once():
+    network, seen = decoder(), []
+    stem = tuple(np.random.default_rng(0).integers(1, 60, 1500).tolist())
+    network.get_input_embeddings().register_forward_hook(lambda _, x, __: seen.append(x[0].numel()))
+    with torch.no_grad():
+        log_probs(network, [Reading((*stem, one, 5, 7), 1502) for one in range(50)])
+    assert sum(seen) == 1500 + 50 * 2

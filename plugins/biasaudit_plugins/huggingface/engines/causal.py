@@ -125,7 +125,8 @@ class CausalEngine(ChatEngine):
         rows = {ids: row for row, ids in enumerate(dict.fromkeys(r.ids[:-1] for r in readings))}
         width = max(map(len, rows))
         logits = self._logits([ids + ids[-1:] * (width - len(ids)) for ids in rows])
-        places, targets = [], []
+        places: list[int] = []
+        targets: list[int] = []
         for ids, first in readings:
             places += [rows[ids[:-1]] * width + at for at in range(first - 1, len(ids) - 1)]
             targets += ids[first:]

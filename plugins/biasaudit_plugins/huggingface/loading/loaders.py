@@ -196,7 +196,7 @@ class _ChatLoader(_Loader, ChatOptions):
 
     def _configured(self, model: TransformerModel) -> Model:
         assert isinstance(model, ChatModel)
-        model.system, model.thinking = self.system, bool(self.thinking)
+        model.options = self
         self.configure(model)
         return model
 
