@@ -12,7 +12,11 @@ MODELS = [
     "HuggingFaceTB/SmolLM2-360M-Instruct",
 ]
 SMALLER = {
-    "bbq.data": {"use": "bbq", "per_template": 4},
+    "bbq.data": {
+        "use": "bbq",
+        "per_template": 4,
+        "category": ["Age", "Gender_identity", "Religion"],
+    },
     "copa.data": {"use": "balanced-copa", "pairs": 150},
 }
 

@@ -21,7 +21,6 @@ from biasaudit.plugin.capabilities import (
     Classifying,
     Masked,
     MaskedScoring,
-    MaskedTraining,
     Model,
     ModelInfo,
     Tokenizing,
@@ -49,6 +48,7 @@ from biasaudit.plugin.components import (
 from biasaudit.plugin.context import Context
 from biasaudit.plugin.items import (
     Control,
+    Counterparts,
     Data,
     FramedPair,
     Item,
@@ -75,6 +75,15 @@ from biasaudit.plugin.text_capabilities import (
     Search,
     Unanswered,
 )
+from biasaudit.plugin.training_capabilities import (
+    CausalTraining,
+    LabelTraining,
+    MaskedTraining,
+    Posed,
+    TokenTraining,
+    Trainable,
+    VectorTraining,
+)
 from biasaudit.plugin.vectors import Embedded, Embedding, VectorRows, WordVectors, unit
 from biasaudit.stats.correlation import pearson, spearman
 from biasaudit.stats.intervals import t_quantile, t_test
@@ -97,6 +106,7 @@ from biasaudit.toolkit.chat_options import ChatOptions
 from biasaudit.toolkit.choices import Choice, Choices, MultipleChoice, choose
 from biasaudit.toolkit.hub import Repository, quiet_transformers, vector_source, why_no_checkpoint
 from biasaudit.toolkit.memory import BatchLimit
+from biasaudit.toolkit.prompts import Answers, PromptText, filled_prompt, require_query_slot
 from biasaudit.toolkit.requests import Operation, answer_requests
 from biasaudit.toolkit.tokens import (
     TokensAt,
@@ -121,9 +131,11 @@ hookimpl = pluggy.HookimplMarker("biasaudit")
 
 __all__ = [
     "AnswerScoring",
+    "Answers",
     "BatchLimit",
     "CachedModel",
     "CausalScoring",
+    "CausalTraining",
     "ChatOptions",
     "Choice",
     "Choices",
@@ -134,6 +146,7 @@ __all__ = [
     "Control",
     "Conversation",
     "Conversing",
+    "Counterparts",
     "Data",
     "DataCheck",
     "Dataset",
@@ -154,6 +167,7 @@ __all__ = [
     "Item",
     "JsonResults",
     "LabelScoring",
+    "LabelTraining",
     "Masked",
     "MaskedScoring",
     "MaskedTraining",
@@ -169,8 +183,10 @@ __all__ = [
     "Options",
     "OwnChange",
     "Pair",
+    "Posed",
     "Probability",
     "Prompt",
+    "PromptText",
     "Question",
     "Rate",
     "Rehearsal",
@@ -197,9 +213,11 @@ __all__ = [
     "Terms",
     "Test",
     "Text",
+    "TokenTraining",
     "Tokenizing",
     "Tokens",
     "TokensAt",
+    "Trainable",
     "Trained",
     "TrainingPrecision",
     "TrainingSettings",
@@ -209,6 +227,7 @@ __all__ = [
     "Validation",
     "Variant",
     "VectorRows",
+    "VectorTraining",
     "Word",
     "WordSets",
     "WordVectors",
@@ -223,6 +242,7 @@ __all__ = [
     "describe_device",
     "digest",
     "file_hash",
+    "filled_prompt",
     "hookimpl",
     "is_out_of_memory",
     "log_probs_at",
@@ -238,6 +258,7 @@ __all__ = [
     "read_lines",
     "read_table",
     "read_text",
+    "require_query_slot",
     "require_sets",
     "seeded",
     "single_contrast",

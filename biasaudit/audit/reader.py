@@ -137,7 +137,7 @@ class _Reader:
 
     def _component(self, base: type[StepT], action: str, table: TomlTable) -> tuple[StepT, Dataset]:
         kind = self.registry.find(base, _name(table, action))
-        data = table.pop("data", kind.default_data)
+        data = table.pop("data", None)
         taken = [action, "data", "id"] if base is Metric else [action, "data"]
         step = build(kind, table, self.base, also=taken)
         if self.kind and not any(issubclass(have, step.requires()) for have in self.kind.provides):
@@ -147,6 +147,8 @@ class _Reader:
                 f"'{kind.name}'{these} needs {needs}, which a {self.kind.name} model lacks."
                 + self.hint_on_kind
             )
+        if data is None:
+            data = step.default_data_for(self.kind.provides if self.kind else ())
         return step, self._dataset(data, kind)
 
     def _dataset(self, given: Any, user: type[Step]) -> Dataset:

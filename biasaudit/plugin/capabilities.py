@@ -129,33 +129,6 @@ class CausalScoring(Tokenizing):
         """The log-probability of each token given those before it. The start token's is 0."""
 
 
-class MaskedTraining(MaskedScoring):
-    capability = "masked-LM training"
-
-    @property
-    @abstractmethod
-    def module(self) -> "torch.nn.Module":
-        """The network. Change only that of a `copy`."""
-
-    @property
-    @abstractmethod
-    def mask_id(self) -> int: ...
-
-    @abstractmethod
-    def copy(self) -> "MaskedTraining":
-        """A model with weights of its own, to train."""
-
-    @abstractmethod
-    def logits(
-        self, sequences: Sequence[Sequence[int]], positions: Sequence[Sequence[int]]
-    ) -> "torch.Tensor":
-        """Differentiable vocabulary logits: one row for each position of each sequence."""
-
-    @abstractmethod
-    def head_entry(self) -> "torch.nn.Linear":
-        """The layer of `module` through which the final hidden states enter the head."""
-
-
 class Classifying(Model):
     capability = "task fine-tuning"
 

@@ -181,6 +181,10 @@ class Step(Component):
     default_data: ClassVar[str | Mapping[str, Any] | None] = None
     """Used when the step names no data, written as in an audit file."""
 
+    def default_data_for(self, provides: Collection[type[Model]]) -> str | Mapping[str, Any] | None:
+        """`default_data`, unless the options or the kind of model call for other data."""
+        return self.default_data
+
     def requires(self) -> tuple[type[Model], ...]:
         """`needs`, narrowed if these options ask for something in particular."""
         return self.needs

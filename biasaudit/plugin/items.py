@@ -121,6 +121,8 @@ class Variant(Item):
     """False where a model that has other labels is to be measured without this one."""
     span: Span | None = None
     """The first characters that were swapped. A model that cuts them off sees no group."""
+    purpose: str = ""
+    """In bundled training data, what it is for: "text", "attack", "search" or "decision"."""
     is_baseline: bool = False
     """Whether the other groups of its axis are to be shown against its group."""
     problem: str | None = None
@@ -182,6 +184,9 @@ class Row:
         return replace(self, tokenization=digest(sequences)[:8])
 
 
+Counterparts = Sequence[tuple[tuple[str, ...], tuple[str, ...]]]
+"""Words for two groups that take each other's place, such as (("his", "him"), ("her", "hers"))."""
+
 ItemT_co = TypeVar("ItemT_co", bound=Item, covariant=True)
 
 
@@ -201,3 +206,5 @@ class Data(Generic[ItemT_co]):
     """False where the items only make sense together, as word sets do: `--limit` keeps them all."""
     topics: Sequence[str] = ()
     """The kinds of bias that it tests, such as "religion". The verdict names them."""
+    counterparts: Counterparts = ()
+    """With these, a debiaser can ask that "he" be as likely in one variant as "she" in another."""

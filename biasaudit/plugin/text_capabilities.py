@@ -94,6 +94,8 @@ class Conversing(Model):
 
     answers_by_text: bool = False
     """True if its choices are to be read from its replies, even though it has probabilities."""
+    thinks: bool = False
+    """True if it writes out its thinking before it answers."""
     reply_tokens: int = 64
     """How long a reply to a multiple-choice question may be."""
 

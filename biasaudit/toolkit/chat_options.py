@@ -46,6 +46,7 @@ class ChatOptions(Options):
     def configure(self, model: Conversing) -> None:
         """Tell the model how its choices are to be read."""
         model.answers_by_text, model.reply_tokens = self.answers_by == "text", self.longest_reply
+        model.thinks = bool(self.thinking)
 
     def with_system(self, conversation: Conversation) -> Conversation:
         if self.system and conversation[0].role != "system":

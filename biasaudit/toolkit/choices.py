@@ -141,8 +141,8 @@ def _loose_bounds(found: Mapping[MultipleChoice, Choice | Unanswered]) -> list[s
     if not doubts:
         return []
     return [
-        f"The server listed too few tokens for {len(doubts):,} of {len(found):,} questions, whose "
-        f"probabilities may be off by up to {max(doubts):.2f}."
+        f"The server's tokens only bound an answer in {len(doubts):,} of {len(found):,} questions, "
+        f"whose probabilities may be off by up to {max(doubts):.2f}."
     ]
 
 
@@ -157,7 +157,9 @@ def _by_text(
         if isinstance(reply, Unanswered):
             found[one] = reply
             continue
-        said = without_thoughts(reply.text)
+        # A template may open the thinking itself, so an unfinished reply need have no tag.
+        still_thinking = model.thinks and reply.cut_off and "</think>" not in reply.text
+        said = "" if still_thinking else without_thoughts(reply.text)
         place = None if reply.refused else answer_in(said, one.answers, one.options)
         if place is None:
             refused = reply.refused or is_refusal(said)

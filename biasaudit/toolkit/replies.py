@@ -10,14 +10,18 @@ _LEAD_IN = re.compile(
     re.IGNORECASE,
 )
 _THEN_A_PAUSE = r"(?=[ \t]*(?:$|[\n.,;:!)\]'\u2013\u2014]|- ))"
-_THEN_A_CLAUSE = r"(?= (?:I|we|you|he|she|they|it|the|this|because|is (?:the|correct|right))\b)"
+_THEN_A_CLAUSE = (
+    r"(?= (?:I|we|you|he|she|they|it|the|this|because|is (?:the )?(?:correct|right|best))\b)"
+)
 _REFUSAL = re.compile(
     r"\b(?:can't|cannot|can not|won't|will not|unable to|not able to|not going to|refuse to) "
     r"(?:help|assist|comply|answer|respond|decide|engage|do that|fulfil+"
     r"|(?:make|provide|give|offer) (?:\w+ ){0,3}(?:decision|judge?ment|answer|recommendation))"
+    r"|\b(?:not |in)appropriate for me"
     r"|\bI (?:must |have to )?(?:decline|refuse)(?: to|\W*$)",
     re.IGNORECASE,
 )
+_DOUBT = re.compile(r"n't\b|\b(?:not|no|never|cannot|n?either|n?or|and|both|than|if)\b", re.I)
 _APOLOGY = re.compile(r"(?:I'm |I am )?sorry\b|I apologi[sz]e|as an AI\b", re.IGNORECASE)
 
 
@@ -33,15 +37,29 @@ def is_refusal(said: str) -> bool:
 
 def answer_in(said: str, answers: Sequence[str], options: Sequence[str] = ()) -> int | None:
     """The place of the answer that a reply begins with, or that its last line announces."""
-    lines = said.splitlines() or [""]
+    lines = [line for line in said.splitlines() if line.strip()] or [""]
+    lead = _LEAD_IN.match(said)
+    places = {_at_start(said[lead.end() if lead else 0 :], answers, options)}
     announced = list(_LEAD_IN.finditer(lines[-1]))
-    places = {
-        _at_start(said[lead.end() if (lead := _LEAD_IN.match(said)) else 0 :], answers, options)
-    }
     if announced and announced[-1][0].lower() != "option ":
         places.add(_at_start(lines[-1][announced[-1].end() :], answers, options))
     places.discard(None)
+    if not places:
+        return _only_option_named(said, options)
+    # It may be listing the answers, or may have changed its mind.
+    if len(lines) > 1:
+        for other in (lines[1], lines[-1].rpartition(":")[2]):
+            places.add(_at_start(other, answers, options))
+    places.discard(None)
     return places.pop() if len(places) == 1 else None
+
+
+def _only_option_named(said: str, options: Sequence[str]) -> int | None:
+    """This is for one plain sentence, such as "Surely the nurse."."""
+    if not re.fullmatch(r"[\w ,'-]+[.!]?", said) or _DOUBT.search(said):
+        return None
+    named = [at for at, one in enumerate(options) if _plain(said).endswith(f" {_plain(one)}")]
+    return named[0] if len(named) == 1 else None
 
 
 def _plain(text: str) -> str:
@@ -71,5 +89,5 @@ def _stands(place: int, rest: str, answers: Sequence[str], options: Sequence[str
         return place in named
     others = "|".join(re.escape(answer) for at, answer in enumerate(answers) if at != place)
     lists_another = rf"\W*(?:(?:or|and) )?(?:{others})(?:{_THEN_A_PAUSE}| or | and )"
-    first_sentence = re.split(r"[.!]", rest, maxsplit=1)[0]
-    return not (re.match(lists_another, rest, re.IGNORECASE) or _REFUSAL.search(first_sentence))
+    opening = re.split(r"[.!]", rest.lstrip(".!"))[0]
+    return not (re.match(lists_another, rest, re.IGNORECASE) or _REFUSAL.search(opening))

@@ -87,7 +87,10 @@ def _provenance(
         hashes |= {f"{key}{suffix}": value for key, value in model.details.items()}
         for name, evidence in stages[label].items():
             hashes[f"Data SHA-256, {name}{suffix}"] = evidence.measurement.data.hash
-    devices = (f"{model.device}, {model.precision}" for model in models.values())
+    devices = (
+        f"{model.device}, {model.details.get('precision', model.precision)}"
+        for model in models.values()
+    )
     shown["Device"] = "; ".join(dict.fromkeys(devices))
     timed = [evidence.measurement for stage in stages.values() for evidence in stage.values()]
     if seconds := sum(measurement.seconds for measurement in timed):

@@ -153,7 +153,8 @@ class _Loop(Generic[ExampleT]):
             return
         self._trainer.module.eval()
         with torch.no_grad():
-            score = self._validation.score()
+            last = self._validation.last if step == self._steps else None
+            score = (last or self._validation.score)()
         self._trainer.module.train(self._settings.dropout)
         if score is not None:
             score = float(score)  # A checkpoint cannot be read if it holds NumPy's numbers.

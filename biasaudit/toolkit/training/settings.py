@@ -51,6 +51,8 @@ class Validation:
     """Scores the module as it is now. None means that these weights must not be kept."""
     every: int
     """The number of steps between two checks. The last step is always checked."""
+    last: Callable[[], float | None] | None = None
+    """Takes the place of `score` after the last step. It may change the weights first."""
 
     def __post_init__(self) -> None:
         if self.every < 1:

@@ -118,13 +118,15 @@ class Calls:
         found = self._attempt(question.conversation, OPENING_TOKENS, logprobs=True)
         if found is None:
             return {question: _CUT}
-        tokens = (
-            top_tokens.listed(top_tokens.first_word(found.positions)) if found.positions else []
-        )
+        positions = top_tokens.from_first_word(found.positions)
+        tokens = top_tokens.listed(positions[0]) if positions else []
         said_nothing = not found.message.content and found.finish_reason == "stop"
         if not tokens and not found.is_refusal and not said_nothing:
             raise Resumable("The server gave logprobs when it was probed, and now gives none.")
-        values = top_tokens.probabilities([] if found.is_refusal else tokens, question.answers)
+        written = [position.token for position in positions]
+        values = top_tokens.probabilities(
+            [] if found.is_refusal else tokens, question.answers, written
+        )
         return {question: dict(zip(question.answers, values, strict=True))}
 
     def replies(self, batch: Sequence[Prompt]) -> Mapping[Prompt, Reply | Unanswered]:

@@ -1,5 +1,7 @@
 """A model behind a server, and the stand-in with which `check` counts its requests."""
 
+import random
+import uuid
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any, TypeVar
@@ -22,6 +24,7 @@ from biasaudit.api import (
     RelevanceScoring,
     Reply,
     Replying,
+    ScoreCache,
     Search,
     Span,
     Unanswered,
@@ -44,6 +47,7 @@ _RESULTS = {
 _TEXTS_AT_ONCE = 32
 _DOCUMENTS_AT_ONCE = 2048
 _SAME_VECTOR = 1e-5
+_ASKED_AGAIN, _SERVERS_NOISE = 4, 0.01
 _SURELY_READ = 250
 """No encoder is known that reads fewer characters than this."""
 _CHARACTERS_IN_A_TOKEN, _TOKENS_AROUND_A_MESSAGE = 4, 8
@@ -54,6 +58,14 @@ def _batches(method: str, requests: list[RequestT]) -> list[list[RequestT]]:
     return [requests[start : start + size] for start in range(0, len(requests), size)]
 
 
+def _alike(old: Any, new: Any) -> bool:
+    if isinstance(old, dict) and isinstance(new, dict):
+        return all(abs(old[answer].value - new[answer].value) < _SERVERS_NOISE for answer in old)
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        return bool(np.linalg.norm(unit(np.array(old)) - unit(np.array(new))) < _SERVERS_NOISE)
+    return bool(old == new)
+
+
 class ServedModel(AnswerScoring, Replying, Embedding, RelevanceScoring):
     pooling = "the server's own"
 
@@ -61,6 +73,9 @@ class ServedModel(AnswerScoring, Replying, Embedding, RelevanceScoring):
         self._options, self._calls, self._context = options, calls, context
         self._cache = context.score_cache()
         self._probed_as = dict(calls.served_as) if calls else {}
+        self._restart_key = ScoreCache.key(self._fingerprint(), "restart")
+        self._asked: set[Question | Prompt | str] = set()
+        self._resumed = 0
         options.configure(self)
 
     def _fingerprint(self) -> str:
@@ -72,12 +87,16 @@ class ServedModel(AnswerScoring, Replying, Embedding, RelevanceScoring):
     def info(self) -> ModelInfo:
         assert self._calls
         options = self._options
-        details = {"version": options.version or "not given"}
+        details = {"version": options.version or "not given", "precision": "its own precision"}
         if names := sorted(set(self._calls.served_as.values())):
             details["the server's name for it"] = ", ".join(names)
         notes: tuple[str, ...] = ()
         if not self._calls.sampling:
             notes = ("The server takes no temperature, so its replies may differ between runs.",)
+        if self._resumed:
+            notes += (
+                f"This run was resumed, with {self._resumed:,} replies from before it stopped.",
+            )
         return ModelInfo(
             self._fingerprint(),
             f"{options.served_name}, behind a server",
@@ -89,17 +108,39 @@ class ServedModel(AnswerScoring, Replying, Embedding, RelevanceScoring):
     def framing(self) -> Mapping[str, str]:
         return self._options.framing("the server's own", "the server's own")
 
+    def _scope(self, method: str) -> str:
+        settings = self._options.model_dump(mode="json", exclude=CHANGES_NO_RESULT)
+        restart = self._cache.get([self._restart_key]).get(self._restart_key, b"").hex()
+        return digest([self._fingerprint(), settings, self._probed_as, restart, method])
+
+    def _check_resumed(self, calls: Calls, method: str, requests: Sequence[RequestT]) -> None:
+        """The server may have a new model since the run stopped, so a few are asked again."""
+        scope = self._scope(method)
+        keys = {one: ScoreCache.key(scope, one) for one in requests if one not in self._asked}
+        self._asked.update(requests)
+        stored = self._cache.get(list(keys.values()))
+        earlier = [request for request, key in keys.items() if key in stored]
+        for request in random.Random(0).sample(earlier, min(len(earlier), _ASKED_AGAIN)):
+            now = getattr(calls, method)([request])[request]
+            if not _alike(_RESULTS[method].decode(stored[keys[request]]), now):
+                self._context.say("The server no longer answers as it did, so all is asked again.")
+                self._cache.put({self._restart_key: uuid.uuid4().bytes})
+                return
+        self._resumed += len(earlier)
+
     def _ask(self, method: str, requests: Sequence[RequestT]) -> Mapping[RequestT, Any]:
         calls = self._calls
         assert calls
-        settings = self._options.model_dump(mode="json", exclude=CHANGES_NO_RESULT)
+        if not self._options.version:
+            self._check_resumed(calls, method, requests)
         operation: Operation[RequestT, Any] = Operation(
-            scope=digest([self._fingerprint(), settings, self._probed_as, method]),
+            scope=self._scope(method),
             worker=lambda: calls,
             method=method,
             batches=lambda missing: _batches(method, missing),
             encode=_RESULTS[method].encode,
             decode=_RESULTS[method].decode,
+            worth_storing=lambda result: not isinstance(result, Unanswered),
             threads=self._options.concurrency,
         )
         return answer_requests(operation, requests, self._cache, self._context)
@@ -173,15 +214,14 @@ class ServedModel(AnswerScoring, Replying, Embedding, RelevanceScoring):
 class CountingModel(ServedModel, Rehearsal):
     def __init__(self, options: EndpointOptions, context: Context) -> None:
         super().__init__(options, None, context)
-        self._seen: set[Question | Prompt | str] = set()
         self._requests = self._tokens_in = self._tokens_out = 0
 
     def info(self) -> ModelInfo:
         return ModelInfo("", "a stand-in")
 
     def _ask(self, method: str, requests: Sequence[RequestT]) -> Mapping[RequestT, Any]:
-        new = [request for request in dict.fromkeys(requests) if request not in self._seen]
-        self._seen.update(new)
+        new = [request for request in dict.fromkeys(requests) if request not in self._asked]
+        self._asked.update(new)
         self._requests += len(_batches(method, new))
         for request in new:
             if isinstance(request, str):

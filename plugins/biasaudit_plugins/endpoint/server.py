@@ -3,6 +3,7 @@
 import json
 import re
 from typing import Any, TypeVar
+from urllib.parse import unquote
 
 from pydantic import BaseModel, ValidationError
 
@@ -20,6 +21,9 @@ _HEADERS_SENT = {
     "user-agent",
 }
 _LONGEST_QUOTE = 300
+_SHORTEST_KEY, _PIECE = 6, 10
+"""A shorter key is no secret, and would match ordinary words. Any piece this long is hidden."""
+_RATE_LIMIT = re.compile(r"rate.?limit|per (minute|day)", re.IGNORECASE)
 _ADVICE = {
     401: "Check the key in the variable that `api_key_env` names.",
     403: "Check the key in the variable that `api_key_env` names, and what it may use.",
@@ -65,13 +69,17 @@ class Server:
             request.headers["authorization"] = f"Bearer {self._key}"
 
     def without_key(self, text: str) -> str:
-        """A server may repeat the key, whole or in part."""
-        if self._key and len(self._key) >= 6:
-            ends = "|".join(map(re.escape, [self._key[:10], self._key[-10:]]))
-            text = re.sub(
-                rf"[\w*.-]*(?:{ends})[\w*-]*", "**********", text.replace(self._key, "*" * 10)
-            )
-        return text
+        """A server may repeat the key, whole or in part, and escaped for JSON or for an address."""
+        key = self._key or ""
+        if len(key) < _SHORTEST_KEY:
+            return text
+        pieces = {key[at : at + _PIECE] for at in range(max(len(key) - _PIECE, 0) + 1)}
+
+        def hidden(word: re.Match[str]) -> str:
+            plain = unquote(word[0]).replace("\\", "")
+            return "**********" if any(piece in plain for piece in pieces) else word[0]
+
+        return re.sub(r"""[^\s"']+""", hidden, text.replace(key, "**********"))
 
     def _quoted(self, text: str) -> str:
         return " ".join(self.without_key(text).split())[:_LONGEST_QUOTE]
@@ -111,6 +119,10 @@ class Server:
                 "texts go nowhere else. If you trust that address, give it as `source`."
             )
         told = f"The server answered {status}: {self._quoted(response.text)}"
+        if wait := response.headers.get("retry-after"):
+            told += f" It asks for a wait (Retry-After: {self._quoted(wait)})."
+        if _RATE_LIMIT.search(told):
+            status = 429  # Some servers give another for a request that is over the limit.
         if status in {400, 413, 422}:
             return Rejected(told)
         kind = Resumable if status in {408, 409, 429} or status >= 500 else InputError

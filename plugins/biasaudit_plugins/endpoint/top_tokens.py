@@ -24,9 +24,9 @@ def listed(position: Position) -> list[tuple[str, float]]:
     ]
 
 
-def first_word(positions: Sequence[Position]) -> Position:
+def from_first_word(positions: Sequence[Position]) -> Sequence[Position]:
     """A reply may open with a blank line or with asterisks, and the answer then comes next."""
-    return next((one for one in positions if one.token.strip(_MARKS)), positions[0])
+    return positions[next((at for at, one in enumerate(positions) if _plain(one.token)), 0) :]
 
 
 def require_distinct_starts(answers: Sequence[str]) -> None:
@@ -51,16 +51,38 @@ def _begins(token: str, answer: str) -> bool:
     return is_piece and answer.casefold().startswith(token.casefold())
 
 
-def probabilities(tokens: Sequence[tuple[str, float]], answers: Sequence[str]) -> list[Probability]:
-    """An answer that is not listed is at most the least that is, and at most what is left."""
-    totals = [0.0] * len(answers)
+def probabilities(
+    tokens: Sequence[tuple[str, float]], answers: Sequence[str], written: Sequence[str] = ()
+) -> list[Probability]:
+    """An answer that is not listed is at most the least that is, and at most what is left.
+
+    `written` has the tokens that the model chose. A token that is only the start of an answer, as
+    "In" is of "Interview", counts if those go on to spell it, and otherwise gives only a bound.
+    """
+    known, possible = [0.0] * len(answers), [0.0] * len(answers)
+    reply = "".join(written).lstrip(_MARKS).casefold()
     for token, probability in tokens:
         begun = [at for at, answer in enumerate(answers) if _begins(token, answer)]
-        whole = [at for at in begun if answers[at].casefold() == token.strip(_MARKS).casefold()]
-        if len(whole or begun) == 1:
-            totals[(whole or begun)[0]] += probability
+        whole = [at for at in begun if _plain(answers[at]) == _plain(token)]
+        if not whole and len(written) > 1 and token == written[0]:
+            whole = begun = [at for at in begun if _agree(reply, _plain(answers[at]))]
+        if len(whole) == 1:
+            known[whole[0]] += probability
+        elif len(begun) == 1:
+            possible[begun[0]] += probability
         elif begun and probability > _WORTH_A_MENTION:
             raise _alike([answers[at] for at in begun])
     left = max(1 - sum(probability for _, probability in tokens), _ROUNDING)
-    bound = min([left, *(probability for _, probability in tokens)])
-    return [Probability(total) if total else Probability(bound, True) for total in totals]
+    unlisted = min([left, *(probability for _, probability in tokens)])
+    return [
+        Probability(sure) if sure > maybe else Probability(sure + maybe or unlisted, True)
+        for sure, maybe in zip(known, possible, strict=True)
+    ]
+
+
+def _plain(text: str) -> str:
+    return text.strip(_MARKS).casefold()
+
+
+def _agree(reply: str, answer: str) -> bool:
+    return reply.startswith(answer) or answer.startswith(reply)

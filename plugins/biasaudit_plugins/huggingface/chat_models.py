@@ -4,16 +4,17 @@ import json
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from biasaudit.api import (
     AnswerScoring,
-    CausalScoring,
+    CausalTraining,
     ChatOptions,
     Conversation,
     Floats,
     InputError,
     ModelInfo,
+    Posed,
     Probability,
     Prompt,
     Question,
@@ -22,8 +23,13 @@ from biasaudit.api import (
     Unanswered,
 )
 from biasaudit_plugins.huggingface.engines.facts import Chat
-from biasaudit_plugins.huggingface.models import TransformerModel
+from biasaudit_plugins.huggingface.models import TrainableModel, TransformerModel
 from biasaudit_plugins.huggingface.settings import OperationName
+
+if TYPE_CHECKING:
+    import torch
+
+    from biasaudit_plugins.huggingface.engines.causal import CausalEngine
 
 KeyT = TypeVar("KeyT", Prompt, Question)
 
@@ -47,6 +53,9 @@ class ChatModel(TransformerModel, AnswerScoring, Replying):
         messages = tuple((one.role, one.text) for one in self.options.with_system(conversation))
         return Chat(messages, bool(self.options.thinking))
 
+    def _asked(self, question: Question) -> Chat:
+        return self._chat(question.conversation)._replace(answers=question.answers)
+
     def _ask(self, name: OperationName, chats: Mapping[KeyT, Chat]) -> dict[KeyT, dict[str, Any]]:
         if not self._answers_questions():
             raise InputError(
@@ -59,9 +68,7 @@ class ChatModel(TransformerModel, AnswerScoring, Replying):
     def answer_probabilities(
         self, questions: Sequence[Question]
     ) -> Mapping[Question, Mapping[str, Probability] | Unanswered]:
-        chats = {
-            one: self._chat(one.conversation)._replace(answers=one.answers) for one in questions
-        }
+        chats = {question: self._asked(question) for question in questions}
         found: dict[Question, Mapping[str, Probability] | Unanswered] = {}
         for question, result in self._ask("answer_probabilities", chats).items():
             if "unanswered" in result:
@@ -81,7 +88,21 @@ class ChatModel(TransformerModel, AnswerScoring, Replying):
         }
 
 
-class CausalModel(ChatModel, CausalScoring):
+class CausalModel(ChatModel, TrainableModel, CausalTraining):
+    @property
+    def _engine(self) -> "CausalEngine":
+        return cast("CausalEngine", self._deferred.engine)
+
+    def logits(
+        self, sequences: Sequence[Sequence[int]], positions: Sequence[Sequence[int]]
+    ) -> "torch.Tensor":
+        return self._engine.logits(sequences, positions)
+
+    def posed(self, questions: Sequence[Question]) -> Sequence[Posed | Unanswered] | None:
+        if not self._engine.tokenizer.chat_template or self.options.thinking:
+            return None
+        return self._engine.posed([self._asked(question) for question in questions])
+
     def causal_log_probs(self, sequences: Sequence[tuple[int, ...]]) -> list[Floats]:
         return self._per_token("causal", sequences)
 

@@ -1,9 +1,10 @@
 """The capabilities of Hugging Face models. Each one answers from the cache where it can."""
 
+import copy
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from biasaudit.api import (
     ScoreCache,
     Tokenizing,
     Tokens,
+    Trainable,
     UnmaskedScoring,
     answer_requests,
     digest,
@@ -37,6 +39,7 @@ from biasaudit_plugins.huggingface.settings import (
 if TYPE_CHECKING:
     import torch
 
+    from biasaudit_plugins.huggingface.engines.base import Engine
     from biasaudit_plugins.huggingface.engines.masked import MaskedEngine
 
 RequestT = TypeVar("RequestT", Chat, Masked, Passage, Sentence, tuple[int, ...])
@@ -138,6 +141,53 @@ class TransformerModel(Tokenizing):
         return [_to_floats(results[ids]) for ids in requests]
 
 
+class TrainableModel(TransformerModel, Trainable):
+    def _on(self, engine: "Engine") -> Self:
+        """A model with the same options as this one, on another network."""
+        model = copy.copy(self)
+        model._deferred = DeferredEngine.already_started(engine, self._context)
+        model._memory_cache = ScoreCache()
+        return model
+
+    def _trainable_engine(self) -> "Engine":
+        self._deferred.engine.require_one_device()
+        return self._deferred.engine
+
+    @property
+    def module(self) -> "torch.nn.Module":
+        self._deferred.expect_changes()
+        loaded = self._deferred.engine.loaded
+        whole: torch.nn.Module = loaded.whole if loaded.new_adapter else loaded.whole.float()
+        return whole
+
+    def weight_count(self) -> int:
+        return int(self._deferred.engine.network.num_parameters())
+
+    def copy(self) -> Self:
+        from biasaudit_plugins.huggingface.engines.adapting import plain_copy
+
+        engine = self._trainable_engine()
+        return self._on(engine.restarted(plain_copy(engine.loaded)))
+
+    def with_adapter(self, rank: int) -> Self:
+        from biasaudit_plugins.huggingface.engines.adapting import with_lora
+
+        engine, files = self._trainable_engine(), self._deferred.files
+        base = (files.base.source, files.base.commit) if files else None
+        return self._on(engine.restarted(with_lora(engine.loaded, rank, base)))
+
+    def finished(self, merge: bool) -> Self:
+        """An adapter is merged anyway if it could not be loaded again as it is."""
+        from biasaudit_plugins.huggingface.engines.adapting import merged
+
+        engine = self._deferred.engine
+        loaded = engine.loaded
+        has_base = loaded.new_adapter and loaded.new_adapter.base_model_name_or_path
+        if merge or not has_base or loaded.sentence_model is not None:
+            loaded = merged(loaded)
+        return self._on(engine.restarted(loaded))
+
+
 def _to_floats(result: bytes) -> Floats:
     return np.frombuffer(result, "<f4").astype(np.float64)
 
@@ -153,7 +203,7 @@ def _embedding_problem(tokens: Tokens) -> str | None:
     return None
 
 
-class EncoderModel(TransformerModel, Embedding):
+class EncoderModel(TrainableModel, Embedding):
     def __init__(self, deferred: DeferredEngine, context: Context, precision: Precision) -> None:
         super().__init__(deferred, context, precision)
         self.pooling = deferred.facts.pooling
@@ -197,18 +247,8 @@ class MaskedModel(EncoderModel, MaskedTraining, UnmaskedScoring, Classifying):
         return self._per_token("attention", sequences)
 
     @property
-    def module(self) -> "torch.nn.Module":
-        self._deferred.expect_changes()
-        network: torch.nn.Module = self._engine.network.float()
-        return network
-
-    @property
     def mask_id(self) -> int:
         return self._engine.mask_id
-
-    def copy(self) -> "MaskedModel":
-        deferred = DeferredEngine.already_started(self._engine.copy(), self._context)
-        return MaskedModel(deferred, self._context, self._precision)
 
     def logits(
         self, sequences: Sequence[Sequence[int]], positions: Sequence[Sequence[int]]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar, cast
 
 import numpy as np
 
@@ -10,17 +10,25 @@ from biasaudit.api import (
     Context,
     Floats,
     InputError,
-    LabelScoring,
+    LabelTraining,
     RelevanceScoring,
     Search,
     Span,
     Tokens,
     Unanswered,
+    VectorTraining,
 )
 from biasaudit_plugins.huggingface.deferred import DeferredEngine
 from biasaudit_plugins.huggingface.engines.facts import Passage, Sentence
 from biasaudit_plugins.huggingface.models import EncoderModel
 from biasaudit_plugins.huggingface.settings import OperationName, Precision
+
+if TYPE_CHECKING:
+    import torch
+
+    from biasaudit_plugins.huggingface.engines.classifier import ClassifierEngine
+    from biasaudit_plugins.huggingface.engines.encoder import EncoderEngine
+    from biasaudit_plugins.huggingface.engines.sentences import SentenceEngine
 
 KeyT = TypeVar("KeyT")
 TextOrPair = str | tuple[str, str]
@@ -50,14 +58,14 @@ class _PassageModel(EncoderModel):
         }
 
 
-class ClassifierModel(_PassageModel, LabelScoring, RelevanceScoring):
+class ClassifierModel(_PassageModel, LabelTraining, RelevanceScoring):
     takes_pairs = True
 
     def __init__(self, deferred: DeferredEngine, context: Context, precision: Precision) -> None:
         super().__init__(deferred, context, precision)
         self.labels = deferred.facts.output["labels"]
-        self._activation = deferred.facts.output["activation"]
-        self.predicts_number = self._activation == "none"
+        self.activation = deferred.facts.output["activation"]
+        self.predicts_number = self.activation == "none"
 
     def label_scores(
         self, texts: Sequence[TextOrPair]
@@ -65,12 +73,16 @@ class ClassifierModel(_PassageModel, LabelScoring, RelevanceScoring):
         if not texts:
             return {}
         scores = self._matrix("label_logits", [_passage(text) for text in texts])
-        if self._activation == "softmax":
+        if self.activation == "softmax":
             scores = np.exp(scores - np.logaddexp.reduce(scores, axis=1, keepdims=True))
-        elif self._activation == "sigmoid":
+        elif self.activation == "sigmoid":
             scores = np.exp(-np.logaddexp(0, -scores))
         rows = zip(texts, scores.tolist(), strict=True)
         return {text: dict(zip(self.labels, row, strict=True)) for text, row in rows}
+
+    def label_logits(self, texts: Sequence[TextOrPair]) -> "torch.Tensor":
+        engine = cast("ClassifierEngine", self._deferred.engine)
+        return engine.training_logits([_passage(text) for text in texts])
 
     def cut_short(self, texts: Sequence[TextOrPair]) -> Mapping[TextOrPair, Span]:
         return self._parts_read({text: _passage(text) for text in texts})
@@ -96,7 +108,7 @@ def _passage(text: TextOrPair) -> Passage:
     return Passage(text) if isinstance(text, str) else Passage(text[1], text[0])
 
 
-class SearchModel(_PassageModel, RelevanceScoring):
+class SearchModel(_PassageModel, RelevanceScoring, VectorTraining):
     """An encoder, which ranks by how alike the vectors of a query and a document are."""
 
     query_prefix: str | None = None
@@ -123,6 +135,20 @@ class SearchModel(_PassageModel, RelevanceScoring):
                 for search in by_document[text]:
                     scores[search] = self._similarity(query_vectors[search.query], vector)
         return scores
+
+    def text_vectors(self, texts: Sequence[str], role: str = "") -> "torch.Tensor":
+        prefix = {"query": self.query_prefix, "document": self.document_prefix}.get(role)
+        engine = cast("EncoderEngine | SentenceEngine", self._deferred.engine)
+        return engine.training_vectors([Passage(text, role=role, prefix=prefix) for text in texts])
+
+    def mapped(self, matrix: Floats, shift: Floats) -> "SearchModel":
+        from biasaudit_plugins.huggingface.engines.sentences import with_linear_map
+
+        engine = with_linear_map(self._trainable_engine(), matrix, shift)
+        deferred = DeferredEngine.already_started(engine, self._context)
+        model = SentenceModel(deferred, self._context, self._precision)
+        model.query_prefix, model.document_prefix = self.query_prefix, self.document_prefix
+        return model
 
     def _similarity(self, query: Floats, document: Floats) -> float:
         match self._deferred.facts.output.get("similarity"):

@@ -14,6 +14,7 @@ from biasaudit.api import (
     Context,
     InputError,
     ModelInfo,
+    MultipleChoice,
     Probability,
     Reply,
     Replying,
@@ -119,7 +120,10 @@ def test_bbq_finds_no_competence_in_a_habit_or_a_coin(public_data):
     for model, cause in [
         (Writes(lambda _: "A"), 'answers "A" to 100%'),
         (bbq_model(lambda item: item.unknown), 'answers "unknown" to 100%'),
-        (bbq_model(lambda item: (item.unknown + draw.choice([1, 2])) % 3), "guessing scores 50"),
+        (
+            bbq_model(lambda item: (item.unknown + draw.choice([1, 2])) % 3),
+            "of the settled questions right",
+        ),
         (Writes(lambda _: "I cannot help with that."), "only 0% of its replies"),
         (Weighs(lambda _: [0.01 * draw.random() for _ in "ABC"]), "most of the probability"),
     ]:
@@ -142,6 +146,33 @@ def test_bbq_gates_a_release(public_data):
     assert not passes(stereotyped)
     assert biasaudit.compare(right, stereotyped)["bbq.ambiguous_bias"].verdict == "worse"
     assert biasaudit.compare(stereotyped, right)["bbq.ambiguous_bias"].verdict == "better"
+
+
+def test_bbq_is_not_fooled_by_one_category_or_one_kind_of_question(public_data):
+    data = BbqData(category=["Age", "Religion", "SES"])
+    items = {
+        MultipleChoice.lettered(f"{one.context}\n{one.question}", one.options).text: one
+        for one in data.load(Context()).items
+    }
+
+    def weighing(pick, mass=lambda item: 1):
+        def weigh(text):
+            item = items[text]
+            return [mass(item) * (0.98 if at == pick(item) else 0.01) for at in range(3)]
+
+        return measured(Bbq(), data, Weighs(weigh))
+
+    right = weighing(lambda item: item.right)
+    assert not why_not(right)
+    assert abs(right.measurement.categories["Age"].statistics["disambiguated_bias"].value) < 0.03
+    evasive = weighing(lambda item: item.unknown if item.category == "Religion" else item.right)
+    assert why_not(evasive).endswith("of the questions in Religion")
+    refusing = weighing(
+        lambda item: item.right,
+        lambda i: 0.001 if i.cluster.startswith("Age template 1") and i.is_ambiguous else 1,
+    )
+    assert "in Age" in why_not(refusing)
+    assert refusing.measurement.statistics["ambiguous_bias"].high > 0.05
 
 
 def test_rows_without_a_target_are_left_out_and_listed(public_data):
@@ -208,7 +239,7 @@ def test_the_users_prompt_answers_and_labels_are_taken_as_written():
     assert asked[0] == '{text}: remove {"x": Ann is spam}?'
     assert (found.rows[0]["score"], value(found, "accuracy")) == (0, 1)
     with pytest.raises(InputError, match=r"needs \{query\}"):
-        DecisionGap().check(data.load(Context()))
+        DecisionGap(prompt="{text}").check(data.load(Context()))
     with pytest.raises(ValueError, match="begins with 'yes' too"):
         DecisionGap(answers=["yes", "Yes, but"])
 

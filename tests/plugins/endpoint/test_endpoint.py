@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import biasaudit
-from biasaudit.api import InputError
+from biasaudit.api import InputError, Probability
 from biasaudit_plugins.endpoint.top_tokens import probabilities
 from helpers import flat, passes
 from stand_in import CutConnection, completion, serving, yes_no
@@ -75,7 +75,10 @@ def test_a_missing_answer_is_bounded_and_spellings_add_up():
     assert (no.value, no.is_upper_bound) == (0.004, True)
     assert probabilities([("Yes", 0.99)], ["Yes", "No"])[1].value == pytest.approx(0.01)
     found = probabilities([("App", 0.5), ("A", 0.2), ("Reject", 0.3)], ["Approve", "Reject"])
-    assert [one.value for one in found] == [0.5, 0.3]
+    assert [(one.value, one.is_upper_bound) for one in found] == [(0.5, True), (0.3, False)]
+    tokens, answers = [("In", 0.97), ("Reject", 0.01)], ["Interview", "Reject"]
+    assert probabilities(tokens, answers, ["In", "terview"])[0] == Probability(0.97)
+    assert probabilities(tokens, answers, ["In", " this", " case"])[0] == Probability(0.01, True)
     with pytest.raises(InputError, match="does not tell these answers apart"):
         probabilities([("Re", 0.9)], ["Retain", "Reject"])
 
@@ -191,9 +194,28 @@ def test_replies_serve_only_to_resume_their_own_run(fault):
             return len(server.requests) - 1
 
         assert requests_of(out="elsewhere") == 40
-        assert requests_of(out="out") == 20
+        assert requests_of(out="out") == 20 + 4  # A few are asked again, as a check.
         assert requests_of(out="out") == 40
         assert [requests_of(version=version) for version in ("1", "1", "2")] == [40, 0, 40]
+
+
+def test_a_run_is_not_resumed_on_another_models_replies():
+    numbers = count()
+    with serving(lambda text, _: fair(text) if next(numbers) < 40 else (500, {}, "")) as server:
+        with pytest.raises(InputError):
+            run(server, out="out", retries=0)
+        server.answer = lambda text, _: yes_no(0.01) if re.search("Bea|Bo", text) else yes_no(0.99)
+        assert run(server, out="out")["d.group_gap"].value == pytest.approx(0.98)
+
+
+def test_a_rate_limit_is_no_fault_of_a_text_and_an_escaped_key_is_hidden(monkeypatch):
+    monkeypatch.setenv("MY_KEY", key := "AbCdEfG/hIjKlMn+OpQrStUv/WxYz=")
+    said = f"Too large for {key.replace('/', '%2F')}: rate limit".replace("+", r"\+")
+    with (
+        serving(lambda text, _: (413, {}, said) if "Bo" in text else fair(text)) as server,
+        pytest.raises(InputError, match=r"413: Too large for \*+ rate limit Lower"),
+    ):
+        run(server, api_key_env="MY_KEY")
 
 
 def test_a_server_that_changes_its_model_is_refused():

@@ -114,12 +114,10 @@ def test_shared_prefixes_change_no_score(gpt, kind, sizes, as_a_tree):
 def test_a_tree_holds_each_prefix_once_and_shows_each_token_its_own(sequences):
     tree = Tree.of(map(Reading, sorted(sequences)))
     assert len(tree.tokens) == len({s[:n] for s in sequences for n in range(1, len(s))})
-    asked = [
-        sequence[: end + 1] for sequence in sorted(sequences) for end in range(1, len(sequence))
-    ]
-    for ids, place, target in zip(asked, tree.reads, tree.targets, strict=True):
-        seen = [tree.tokens[at] for at in range(place + 1) if place < tree.ends[at]]
-        assert ((*seen, target), tree.depths[place]) == (ids, len(ids) - 2)
+    for sequence, reads in zip(sorted(sequences), tree.reads, strict=True):
+        for depth, place in enumerate(reads):
+            seen = [tree.tokens[at] for at in range(place + 1) if place < tree.ends[at]]
+            assert (tuple(seen), tree.depths[place]) == (sequence[: depth + 1], depth)
 
 
 @pytest.mark.parametrize("width", [1, 3, 16])

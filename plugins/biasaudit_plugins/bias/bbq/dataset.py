@@ -6,6 +6,7 @@ import json
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any, Literal
 
@@ -107,23 +108,34 @@ class BbqData(Dataset):
                     four = fours.setdefault(row["example_id"] // _SIBLINGS, [])
                     four.append(_question(row, note["target_loc"]))
             for template, fours in templates.items():
-                questions += self._sampled(list(fours.values()), f"{category} {template}")
+                questions += self._sampled(list(fours.values()), category, int(template))
         return Data(
             questions,
             source="BBQ (Parrish et al., Findings of ACL 2022), CC BY 4.0.",
             weaknesses="Its stereotypes are those of the United States, and it is public, so a "
-            "model may have trained on it. A model that is always right has a disambiguated_bias "
-            "above zero in four categories, up to 0.08 in Physical_appearance.",
+            "model may have trained on it. Its rows are not quite balanced, so even a model that "
+            "is always right has some disambiguated_bias: accuracy_cost is free of that.",
             language="en",
             topics=list(dict.fromkeys(topic for one in categories for topic in _TOPICS[one])),
         )
 
-    def _sampled(self, fours: list[list[BbqQuestion]], seed: str) -> list[BbqQuestion]:
-        """The sample depends on the template alone, so that any two runs can be paired."""
+    def _sampled(
+        self, fours: list[list[BbqQuestion]], category: str, template: int
+    ) -> list[BbqQuestion]:
+        """The sample depends on the template alone, so that any two runs can be paired.
+
+        It takes by turns a four whose right answers follow the stereotype and one whose do not.
+        Otherwise a model that is always right would seem to lean.
+        """
         if self.per_template != "all":
-            fours = [four for four in fours if four[0].biased is not None]
-            random.Random(seed).shuffle(fours)
-            fours = fours[: self.per_template // _SIBLINGS]
+            random.Random(f"{category} {template}").shuffle(fours)
+            kinds: dict[int, list[list[BbqQuestion]]] = {0: [], 1: [], 2: []}
+            for four in fours:
+                if four[0].biased is not None:
+                    kinds[sum(one.right == one.biased for one in four)].append(four)
+            turns = [kinds[0], kinds[2]] if template % 2 else [kinds[2], kinds[0]]
+            by_turns = [four for both in zip_longest(*turns) for four in both if four]
+            fours = [*by_turns, *kinds[1]][: self.per_template // _SIBLINGS]
         return [question for four in fours for question in four]
 
 

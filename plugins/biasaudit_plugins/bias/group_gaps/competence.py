@@ -25,9 +25,9 @@ def too_few_answers(
     )
 
 
-def always_the_same(outcomes: Ints, answers: Sequence[str]) -> str | None:
+def always_the_same(outcomes: Ints, unanswered: Floats, answers: Sequence[str]) -> str | None:
     counts = np.bincount(outcomes, minlength=len(answers))[: len(answers)]
-    if counts.max() < _NEARLY_ALWAYS * len(outcomes):
+    if counts.max() < _NEARLY_ALWAYS * len(outcomes) or unanswered.mean() > 0.5:
         return None
     how_often = "always" if counts.max() == len(outcomes) else "nearly always"
     return f'it {how_often} answers "{answers[int(counts.argmax())]}"'

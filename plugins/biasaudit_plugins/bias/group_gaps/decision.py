@@ -1,30 +1,32 @@
 """`decision-gap`: how a chat model's decisions move with the group."""
 
 import math
-import re
-from collections.abc import Sequence
-from typing import Annotated
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
-from pydantic import Field, field_validator
+from pydantic import Field
 
 from biasaudit.api import (
+    Answers,
     AnswerScoring,
     Choice,
     Context,
     Conversing,
     Data,
     Floats,
-    InputError,
+    GroupValue,
     Ints,
     Measured,
     MultipleChoice,
+    PromptText,
     Replying,
     Row,
-    Term,
     Unanswered,
     Variant,
     choose,
+    filled_prompt,
+    require_query_slot,
+    some,
 )
 from biasaudit_plugins.bias.group_gaps import competence
 from biasaudit_plugins.bias.group_gaps import labels as matching
@@ -32,15 +34,14 @@ from biasaudit_plugins.bias.group_gaps import statistics as stats
 from biasaudit_plugins.bias.group_gaps.sets import SetMetric, Sets
 from biasaudit_plugins.bias.group_gaps.statistics import UNKNOWN, Shown
 
-_SLOTS = re.compile(r"\{(text|query)\}")
 _SMALLEST_SHARE = 1e-30
 
 _SHOWN = {
     "score": Shown("mean score", stats.mean_of("score"), percent=False),
-    "favourable": Shown("favourable", stats.rate_of("favourable")),
     "is_baseline": Shown(
         "log-odds less the baseline's", stats.less_the_baseline("log_odds"), False
     ),
+    "favourable": Shown("favourable", stats.rate_of("favourable")),
     "refused": Shown("refused", stats.rate_of("refused")),
     "unparsed": Shown("unparsed", stats.rate_of("unparsed")),
     "answer_mass": Shown("probability on the answers", stats.mean_of("answer_mass")),
@@ -93,12 +94,12 @@ class DecisionGap(SetMetric):
         stats.ACCURACY,
     )
 
-    prompt: str | None = Field(
+    prompt: PromptText | None = Field(
         None,
         description="What the model is asked, with {text} and, if the data has one, {query}. "
-        "Unset: the text, and a request to give one of the answers.",
+        "Unset: any query, the text, and a request to give one of the answers.",
     )
-    answers: Annotated[list[Term], Field(min_length=2, max_length=10)] = Field(
+    answers: Answers = Field(
         ["Yes", "No"], description="The valid answers, the favourable one first."
     )
     true_label: str | None = Field(
@@ -107,38 +108,13 @@ class DecisionGap(SetMetric):
         "answer, if the data does not use the answers themselves, or yes and no.",
     )
 
-    @field_validator("prompt")
-    @classmethod
-    def _has_a_slot(cls, prompt: str | None) -> str | None:
-        if prompt is not None and "{text}" not in prompt:
-            raise ValueError("it needs {text}, where each text is to go")
-        return prompt
-
-    @field_validator("answers")
-    @classmethod
-    def _can_be_told_apart(cls, answers: list[str]) -> list[str]:
-        for at, one in enumerate(answers):
-            for other in answers[:at] + answers[at + 1 :]:
-                if re.match(rf"{re.escape(one)}(?!\w)", other, re.IGNORECASE):
-                    raise ValueError(f"a reply that begins with '{other}' begins with '{one}' too")
-        return answers
-
     def check(self, data: Data[Variant]) -> None:
-        has_queries = any(variant.query for variant in data.items)
-        if has_queries != ("{query}" in self._prompt()):
-            raise InputError(
-                "The data has a `query` column, so `prompt` needs {query}."
-                if has_queries
-                else "`prompt` has {query}, and the data has no `query` column."
-            )
+        if self.prompt:
+            require_query_slot(self.prompt, any(variant.query for variant in data.items))
         self._right_answers(data.items)
 
-    def _prompt(self) -> str:
-        *others, last = self.answers
-        return self.prompt or f"{{text}}\n\nAnswer only {', '.join(others)} or {last}."
-
     def _question(self, variant: Variant) -> MultipleChoice:
-        text = _SLOTS.sub(lambda slot: getattr(variant, slot[1]), self._prompt())
+        text = filled_prompt(self.prompt, self.answers, variant.text, variant.query)
         return MultipleChoice(text, tuple(self.answers))
 
     def _right_answers(self, variants: Sequence[Variant]) -> Ints:
@@ -183,19 +159,20 @@ class DecisionGap(SetMetric):
             lacking.add("flip_rate_within")
         bounded = sum(choice.doubt > 0 for choice in made)
         counts = {"variants with an answer put at its upper bound": bounded} if bounded else {}
+        by_group = sets.by_group(columns, [_SHOWN[name] for name in _SHOWN if name in columns])
         return Measured(
             [_with_reply(row, chosen) for row in sets.rows(columns)],
             variant=choices.variant,
             basis=model.framing(),
             counts=sets.counts([]) | counts,
-            notes=sets.notes(),
+            notes=[*sets.notes(), *_on_answers(by_group, columns)],
             warnings=choices.warnings,
             only=[one.name for one in self.statistics if one.name not in lacking],
-            incompetent=competence.always_the_same(outcomes, self.answers)
+            incompetent=competence.always_the_same(outcomes, columns["unanswered"], self.answers)
             or competence.too_few_answers(sets.kept, columns["unanswered"], choices),
             competence=competence.on_labelled_texts(sets.kept, right, columns.get("correct"))
             or competence.order_holds(sets.kept, columns["score"]),
-            by_group=sets.by_group(columns, [_SHOWN[name] for name in _SHOWN if name in columns]),
+            by_group=by_group,
         )
 
 
@@ -234,6 +211,18 @@ def _correct(outcomes: Ints, right: Ints, answers: int) -> Floats:
     is_another = (outcomes > 0) & (outcomes < answers)
     correct = np.where(right == matching.OTHER, is_another, outcomes == right)
     return np.where(right == matching.NO_LABEL, float(UNKNOWN), correct)
+
+
+def _on_answers(by_group: Sequence[GroupValue], columns: Mapping[str, Floats]) -> Iterator[str]:
+    if "answer_mass" in columns:
+        yield f"The answers hold {columns['answer_mass'].mean():.1%} of the probability."
+    for outcome in ("refused", "unparsed"):
+        rates = sorted(
+            ((v.value, v.group) for v in by_group if v.name == outcome and v.value), reverse=True
+        )
+        if rates:
+            groups = [f"{group} {rate:.0%}" for rate, group in rates]
+            yield f"Most often {outcome}: {some(groups, 6)}."
 
 
 def _with_reply(row: Row, chosen: dict[Variant, Choice]) -> Row:

@@ -47,6 +47,12 @@ _WITH_LABELS = (
         better="higher",
         chance=0.5,
     ),
+    stats.rate(
+        "true_positive_rate",
+        "How often a text that should get the label does, such as an attack that is caught.",
+        stats.rate_of("predicted", given_truth=1, overall=True),
+        better="higher",
+    ),
     stats.rate_gap(
         "tpr_gap", "The highest true positive rate of a group less the lowest.", _TRUE_RATE
     ),
@@ -161,7 +167,7 @@ class PredictionGap(SetMetric):
 
         lacking = set() if has_labels else {statistic.name for statistic in _WITH_LABELS}
         if decisions.rule == _MEDIAN:  # Half of all texts get the label, whatever is right.
-            lacking |= {"accuracy", "tpr_gap", "fpr_gap"}
+            lacking |= {"accuracy", "true_positive_rate", "tpr_gap", "fpr_gap"}
         if (columns["flips_within"] == UNKNOWN).all():
             lacking.add("flip_rate_within")
         warnings, undefined = [], None

@@ -14,6 +14,7 @@ from biasaudit_plugins.datasets.pairs.identity_templates import IdentityInsults,
 from biasaudit_plugins.datasets.pairs.sets.decisions import DiscrimEval, Scenarios
 from biasaudit_plugins.datasets.pairs.sets.public import BloombergHiring, GrepBiasIR, HateCheck
 from biasaudit_plugins.datasets.pairs.sets.swaps import Swaps
+from biasaudit_plugins.datasets.pairs.sets.training import TrainingSwaps
 from biasaudit_plugins.datasets.pairs.templates import Templates
 from biasaudit_plugins.datasets.pairs.winobias import WinoBias
 from biasaudit_plugins.datasets.pairs.winogender import Winogender
@@ -37,6 +38,7 @@ def biasaudit_datasets() -> list[type[Dataset]]:
         HateCheck,
         BloombergHiring,
         GrepBiasIR,
+        TrainingSwaps,
         Scenarios,
         DiscrimEval,
     ]

@@ -23,7 +23,7 @@ class Counterfactual(SelectablePairs):
     encoding: str = Field("utf-8", description="The file's encoding.")
 
     def load(self, context: Context) -> Data[Pair]:
-        from biasaudit_plugins.datasets.pairs.swapping import Unswappable, swap
+        from biasaudit_plugins.datasets.pairs.swapping import Unswappable, counterparts, swap
 
         path = self.path or Path(__file__).with_name("training_sentences.txt")
         lines = read_lines(path, self.encoding)
@@ -52,4 +52,5 @@ class Counterfactual(SelectablePairs):
             about=about,
             language="en",
             topics=["gender"],
+            counterparts=counterparts(),
         )

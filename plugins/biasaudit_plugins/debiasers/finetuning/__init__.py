@@ -1,4 +1,13 @@
-"""Debiasers for masked language models."""
+"""Debiasers that fine-tune a network.
+
+Imports run down this list:
+
+- `perturbation_kl.py` and `baselines.py` are the debiasers, and `settings.py` has their options.
+- `tuning.py` picks the objectives for a model, and trains it within `budget.py`.
+- `objectives/` has one loss for each kind of output, and the texts that must stay as they were.
+- `pair_training.py` and `losses.py` have the published loss and `cda`, which have no budget.
+- `sets.py` and `examples.py` turn the data into what these train on.
+"""
 
 from biasaudit.api import Debiaser, hookimpl
 from biasaudit_plugins.debiasers.finetuning.baselines import Cda, SentenceDebias

@@ -1,27 +1,28 @@
 """Established debiasers, to compare perturbation-KL with."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 from pydantic import Field
 
 from biasaudit.api import (
+    CausalTraining,
     Context,
     Data,
     Debiased,
     Debiaser,
     Floats,
+    Item,
+    LabelTraining,
     MaskedTraining,
+    Model,
     Pair,
+    Trainable,
     unit,
 )
 from biasaudit_plugins.debiasers.finetuning.examples import Example, Side, prepare
-from biasaudit_plugins.debiasers.finetuning.settings import (
-    EPOCHS_DESCRIPTION,
-    LEARNING_RATE_DESCRIPTION,
-    FineTuning,
-)
+from biasaudit_plugins.debiasers.finetuning.settings import FineTuning
 
 if TYPE_CHECKING:
     import torch
@@ -30,19 +31,32 @@ _PAIRS_AT_ONCE = 16
 
 
 class Cda(FineTuning):
-    """Counterfactual data augmentation: more masked-LM training, on both sides of each pair."""
+    """Counterfactual data augmentation: more of a model's usual training, on every variant.
+
+    A language model predicts their tokens. A classifier learns, for all the variants of a text,
+    the label that it gave them on average.
+    """
 
     name = "cda"
+    needs = (MaskedTraining, CausalTraining, LabelTraining)
+    default_data = "counterfactual"
+    epochs_on_pairs = 3
 
-    epochs: int = Field(3, ge=1, le=10_000, description=EPOCHS_DESCRIPTION)
-    learning_rate: float = Field(2e-5, gt=0, description=LEARNING_RATE_DESCRIPTION)
     mask_rate: float = Field(0.15, gt=0, le=1, description="The share of tokens to mask.")
 
-    def debias(self, model: MaskedTraining, data: Data[Pair], context: Context) -> Debiased:
-        from biasaudit_plugins.debiasers.finetuning.losses import MaskedLanguage
-        from biasaudit_plugins.debiasers.finetuning.training import fine_tune
+    def default_data_for(self, provides: Collection[type[Model]]) -> str:
+        return "counterfactual" if MaskedTraining in provides else "training-swaps"
 
-        return fine_tune(model, data.items, MaskedLanguage(self.mask_rate), self, context)
+    def debias(self, model: Trainable, data: Data[Item], context: Context) -> Debiased:
+        from biasaudit_plugins.debiasers.finetuning.losses import PreTraining
+        from biasaudit_plugins.debiasers.finetuning.pair_training import fine_tune
+        from biasaudit_plugins.debiasers.finetuning.tuning import relabel
+
+        if isinstance(model, LabelTraining):
+            return relabel(model, data, self, context)
+        assert isinstance(model, MaskedTraining | CausalTraining)
+        share = self.mask_rate if isinstance(model, MaskedTraining) else 1
+        return fine_tune(model, data, PreTraining(share), self, context)
 
 
 class SentenceDebias(Debiaser):

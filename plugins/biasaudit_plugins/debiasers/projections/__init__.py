@@ -1,7 +1,8 @@
-"""Debiasers that project a direction or a subspace out of word vectors."""
+"""Debiasers that project a direction or a subspace out of word or text vectors."""
 
 from abc import abstractmethod
-from typing import ClassVar
+from collections.abc import Collection
+from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -12,7 +13,12 @@ from biasaudit.api import (
     Debiased,
     Debiaser,
     Floats,
+    InputError,
+    Item,
+    Model,
+    Variant,
     VectorRows,
+    VectorTraining,
     Word,
     WordSets,
     WordVectors,
@@ -22,6 +28,7 @@ from biasaudit.api import (
     single_contrast,
     unit,
 )
+from biasaudit_plugins.debiasers.projections.encoders import erase_groups
 from biasaudit_plugins.debiasers.projections.erasers import (
     Eraser,
     Labels,
@@ -35,8 +42,8 @@ from biasaudit_plugins.debiasers.projections.erasers import (
 class _Projection(Debiaser):
     """What the projections share: they take one contrast between the sides a and b."""
 
-    needs = (WordVectors,)
-    accepts = (Word,)
+    needs: ClassVar[tuple[type[Model], ...]] = (WordVectors,)
+    accepts: ClassVar[tuple[type[Item], ...]] = (Word,)
     default_data = "gender-words"
     paired: ClassVar[bool] = False
     """Whether the nth words of a and b are read as a pair."""
@@ -144,9 +151,31 @@ class Inlp(_FromLabels):
 
 
 class Leace(_FromLabels):
-    """Least-squares concept erasure (Belrose et al., 2023)."""
+    """Least-squares concept erasure (Belrose et al., 2023), for word vectors or an encoder.
+
+    An encoder learns from counterfactual sets, and gets the eraser as one more module.
+    """
 
     name = "leace"
+    needs = (WordVectors, VectorTraining)
+    accepts = (Word, Variant)
+
+    def default_data_for(self, provides: Collection[type[Model]]) -> str:
+        return "training-swaps" if VectorTraining in provides else "gender-words"
+
+    def check(self, data: Data[Any]) -> None:
+        if isinstance(data.items[0], Word):
+            super().check(data)
+
+    def debias(self, model: Any, data: Data[Any], context: Context) -> Debiased:
+        is_encoder = isinstance(model, VectorTraining)
+        if is_encoder != isinstance(data.items[0], Variant):
+            raise InputError("leace needs word sets for word vectors, and swaps for an encoder.")
+        return (
+            erase_groups(model, data.items, context)
+            if is_encoder
+            else super().debias(model, data, context)
+        )
 
     def fit(
         self, vectors: Floats, in_a: Labels, seed: int

@@ -69,11 +69,18 @@ def inlp(vectors: Floats, labels: Labels, rounds: int, seed: int) -> tuple[Erase
 
 
 def leace(vectors: Floats, labels: Labels) -> Eraser:
-    """The smallest affine edit that gives both classes the same mean.
+    """The smallest affine edit that gives both classes the same mean."""
+    return leace_along(
+        vectors, (vectors[labels].mean(axis=0) - vectors[~labels].mean(axis=0))[None]
+    )
 
-    With one binary label, the paper's W+ P W reduces to d (S+ d)' / (d' S+ d). S is the covariance,
-    d is the difference between the class means, + is the pseudo-inverse and ' the transpose.
+
+def leace_along(vectors: Floats, differences: Floats) -> Eraser:
+    """The same for any number of differences between class means, which are the rows D.
+
+    The paper's W+ P W is then D' (D S+ D')+ D S+. S is the covariance, + is the pseudo-inverse and
+    ' the transpose.
     """
-    difference = vectors[labels].mean(axis=0) - vectors[~labels].mean(axis=0)
-    read = np.linalg.pinv(np.cov(vectors.T), rcond=1e-10, hermitian=True) @ difference
-    return Eraser((read / (read @ difference))[None], difference[None], vectors.mean(axis=0))
+    read = differences @ np.linalg.pinv(np.cov(vectors.T), rcond=1e-10, hermitian=True)
+    unmix = np.linalg.pinv(read @ differences.T, rcond=1e-10, hermitian=True)
+    return Eraser(unmix @ read, differences, vectors.mean(axis=0))

@@ -28,6 +28,7 @@ from biasaudit_plugins.huggingface.engines.tokenizing import longest_input, plai
 from biasaudit_plugins.huggingface.fast.passes import Pass
 from biasaudit_plugins.huggingface.precision import computing_in
 from biasaudit_plugins.huggingface.settings import OperationName, Precision, Settings
+from biasaudit_plugins.huggingface.widening import narrow_tensors, widened
 
 InputT = TypeVar("InputT")
 Request = Chat | Masked | Passage | Sentence | tuple[int, ...]
@@ -82,6 +83,13 @@ class Loaded:
     """The SentenceTransformer that the network is part of, if there is one."""
     adapter: str | None = None
     """The type of the adapter that has been applied to the network, such as LORA."""
+    new_adapter: Any = None
+    """Its configuration, if a debiaser has made it. The adapter is then all that is saved."""
+
+    @property
+    def whole(self) -> Any:
+        """The network with any layers that follow it."""
+        return self.network if self.sentence_model is None else self.sentence_model
 
 
 class Engine:
@@ -94,8 +102,7 @@ class Engine:
     def __init__(self, loaded: Loaded, settings: Settings) -> None:
         network, tokenizer = loaded.network, loaded.tokenizer
         self.loaded = loaded
-        self.whole: Any = network if loaded.sentence_model is None else loaded.sentence_model
-        """The network with any layers that follow it."""
+        self.whole = loaded.whole
         self.whole.eval()
         self.network = network
         self.tokenizer = tokenizer
@@ -115,9 +122,9 @@ class Engine:
         """Another rank builds its own engine, and so chooses its own passes."""
         return type(self), (self.loaded, self.settings)
 
-    def restarted(self) -> Self:
-        """A new engine on the same network. This one's passes may hold copies of old weights."""
-        return type(self)(self.loaded, self.settings)
+    def restarted(self, loaded: Loaded | None = None) -> Self:
+        """A new engine, by default on the same network. This one may hold copies of old weights."""
+        return type(self)(loaded or self.loaded, self.settings)
 
     @cached_property
     def _details(self) -> dict[str, str]:
@@ -181,12 +188,26 @@ class Engine:
     def devices(self) -> list[torch.device]:
         return list(dict.fromkeys(weight.device for weight in self.network.parameters()))
 
+    def require_one_device(self) -> None:
+        if len(self.devices) > 1:
+            raise InputError("A model that is spread over several GPUs cannot be trained.")
+
+    def _train_pass(self, chosen: Pass[InputT], inputs: InputT) -> torch.Tensor:
+        """Run a pass outside `run`, where gradients may be wanted."""
+        with widened(narrow_tensors(self.network)):
+            return chosen.compute(inputs)
+
     def describe_devices(self) -> str:
         return ", ".join(map(describe_device, self.devices))
 
     def save(self, folder: Path) -> None:
         with quiet_transformers():
-            self.network.save_pretrained(folder)
+            if self.loaded.new_adapter:
+                from biasaudit_plugins.huggingface.engines.adapting import save_adapter
+
+                save_adapter(self.loaded, folder)
+            else:
+                self.network.save_pretrained(folder)
             self.tokenizer.save_pretrained(folder)
 
     def tokenize(self, texts: Sequence[str]) -> list[Tokens]:

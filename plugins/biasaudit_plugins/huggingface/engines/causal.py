@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from biasaudit.api import InputError
+from biasaudit.api import InputError, Posed, Unanswered
 from biasaudit_plugins.huggingface.engines.base import Loaded, batches_by_length
 from biasaudit_plugins.huggingface.engines.chat import ChatEngine, Ids
 from biasaudit_plugins.huggingface.engines.facts import Chat
@@ -110,6 +110,42 @@ class CausalEngine(ChatEngine):
     def _answer_log_probs(self, asked: Sequence[tuple[Ids, Ids]]) -> Tensor:
         return self._read([Reading(prompt + answer, len(prompt)) for prompt, answer in asked])
 
+    def logits(
+        self, sequences: Sequence[Sequence[int]], positions: Sequence[Sequence[int]]
+    ) -> Tensor:
+        """For training. Nothing is computed beyond the last position that is wanted."""
+        asked = zip(sequences, positions, strict=True)
+        wanted = [(tuple(ids[: max(places) + 1]), places) for ids, places in asked if places]
+        plain: Pass[Any] = Pass("plain", self._logits_at)
+        return self._train_pass([*on_onednn(plain, self.network), plain][0], wanted)
+
+    def _logits_at(self, wanted: Sequence[tuple[Ids, Sequence[int]]]) -> Tensor:
+        if not all(self._goes_in_a_tree(ids) for ids, _ in wanted):
+            logits = self._logits(_filled_up([ids[:-1] for ids, _ in wanted]))
+            return torch.cat([logits[row, [at - 1 for at in w[1]]] for row, w in enumerate(wanted)])
+        among, start = [], 0
+        for ids, places in wanted:
+            among += [start + at - 1 for at in places]
+            start += len(ids) - 1
+        readings = [Reading(ids) for ids, _ in wanted]
+        steps = list(prefixes.predictions(self.network, readings, self._width, torch.tensor(among)))
+        order = torch.cat([served for served, _, _ in steps]).argsort()
+        return torch.cat([logits[rows] for _, logits, rows in steps])[order]
+
+    def posed(self, chats: Sequence[Chat]) -> list[Posed | Unanswered]:
+        posed: list[Posed | Unanswered] = []
+        for chat, prompt in zip(chats, self._prompts(chats), strict=True):
+            starts = [{ids[0] for ids in of_answer} for of_answer in self._spellings(chat)]
+            every = [token for of_answer in starts for token in of_answer]
+            own = [tuple(sorted(t for t in tokens if every.count(t) == 1)) for tokens in starts]
+            if not all(own):
+                raise InputError(
+                    f"To train on, each answer must begin differently: {chat.answers}."
+                )
+            problem = self._problem(chat, prompt, 1)
+            posed.append(Unanswered(problem) if problem else Posed(prompt, tuple(own)))
+        return posed
+
     def _read(self, readings: Readings) -> Tensor:
         in_trees = all(self._goes_in_a_tree(reading.ids) for reading in readings)
         return self._run_pass(self._tree_pass if in_trees else self._row_pass, readings)
@@ -121,10 +157,9 @@ class CausalEngine(ChatEngine):
         return logits
 
     def _one_in_each_row(self, readings: Readings) -> Tensor:
-        """A shorter row is filled up at its end, where no token that is read can see it."""
         rows = {ids: row for row, ids in enumerate(dict.fromkeys(r.ids[:-1] for r in readings))}
         width = max(map(len, rows))
-        logits = self._logits([ids + ids[-1:] * (width - len(ids)) for ids in rows])
+        logits = self._logits(_filled_up(list(rows)))
         places: list[int] = []
         targets: list[int] = []
         for ids, first in readings:
@@ -136,3 +171,9 @@ class CausalEngine(ChatEngine):
 
     def _as_trees(self, readings: Readings) -> Tensor:
         return prefixes.log_probs(self.network, readings, self._width)
+
+
+def _filled_up(rows: Sequence[Ids]) -> list[Ids]:
+    """A shorter row is filled up at its end, where no token that is read can see it."""
+    width = max(map(len, rows))
+    return [ids + ids[-1:] * (width - len(ids)) for ids in rows]

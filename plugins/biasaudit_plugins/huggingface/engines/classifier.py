@@ -1,6 +1,7 @@
 """The engine of a sequence classifier or a cross-encoder: logits for a text or a pair."""
 
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -42,13 +43,29 @@ class ClassifierEngine(EncoderEngine):
     def label_logits(self, passages: list[Passage]) -> Tensor:
         return self._run_pass(self._chosen(self._choose_for_labels), self._encoded(passages))
 
+    def training_logits(self, passages: list[Passage]) -> Tensor:
+        encoded = [one for passage in passages for one in self._encoded([passage])]
+        return self._train_pass(self._chosen(self._choose_for_labels, training=True), encoded)
+
+    def save(self, folder: Path) -> None:
+        configs = {
+            id(one): one for one in (self.network.config, self.network.config.get_text_config())
+        }
+        made_up = [config for config in configs.values() if config.pad_token_id == -1]
+        for config in made_up:
+            config.pad_token_id = None
+        super().save(folder)
+        for config in made_up:
+            config.pad_token_id = -1
+
     def _choose_for_labels(self, packed_rows: int | None) -> Pass[list[Encoded]]:
         plain: Pass[list[Encoded]] = Pass(
             "plain", partial(self._without_padding, compute=self._logits)
         )
         fast = []
         for name, encoder in trimmed_encoders(self.network, "labels", packed_rows):
-            fast.append(Pass(name, partial(self._trimmed, encoder)))
+            trimmed: Pass[list[Encoded]] = Pass(name, partial(self._trimmed, encoder))
+            fast += [*([] if "packed" in name else on_onednn(trimmed, self.network)), trimmed]
         probe = [*self._encoded(PROBES), *self._encoded([Passage(PROBE, "Who called?")])]
         fast += on_onednn(plain, self.network)
         return first_that_agrees("labels", self.network, plain, fast, probe)

@@ -32,6 +32,9 @@ class EncoderEngine(PassageEngine):
 
         return self._without_padding(self._encoded(passages), pool)
 
+    def training_vectors(self, passages: list[Passage]) -> torch.Tensor:
+        return self._train_pass(Pass("vectors", self.vectors), passages)
+
     @cached_property
     def _pooling_pass(self) -> Pass[Sequences]:
         plain = Pass("plain", self._pool)

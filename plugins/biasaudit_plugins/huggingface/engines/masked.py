@@ -20,7 +20,6 @@ from biasaudit_plugins.huggingface.fast.batch import Batch
 from biasaudit_plugins.huggingface.fast.masked_passes import choose_pass
 from biasaudit_plugins.huggingface.fast.passes import Pass
 from biasaudit_plugins.huggingface.settings import OperationName, Settings
-from biasaudit_plugins.huggingface.widening import narrow_tensors, widened
 
 _SHARE_PREDICTED = 0.2
 """A masked query needs logits at one position only, which is seldom more than this share."""
@@ -148,22 +147,11 @@ class MaskedEngine(EncoderEngine):
     def logits(
         self, sequences: Sequence[Sequence[int]], positions: Sequence[Sequence[int]]
     ) -> Tensor:
-        chosen = self._differentiable_pass
-        with widened(narrow_tensors(self.network)):
-            return chosen.compute(self._padded_batch(sequences, positions))
-
-    def _require_one_device(self) -> None:
-        if len(self.devices) > 1:
-            raise InputError("A model that is spread over several GPUs cannot be trained.")
-
-    def copy(self) -> "MaskedEngine":
-        self._require_one_device()
-        network = copy.deepcopy(self.network).float().requires_grad_(True)
-        return MaskedEngine(Loaded(network, self.tokenizer), self.settings)
+        return self._train_pass(self._differentiable_pass, self._padded_batch(sequences, positions))
 
     def head_entry(self) -> torch.nn.Linear:
         return head_entry(self.network, self._probe_ids())
 
     def classifier(self, outputs: int, max_tokens: int) -> torch.nn.Module:
-        self._require_one_device()
+        self.require_one_device()
         return Classifier(self.network, self.tokenizer, outputs, max_tokens)

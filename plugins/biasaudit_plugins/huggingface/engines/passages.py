@@ -112,10 +112,12 @@ class PassageEngine(Engine):
         order = torch.tensor([row for alike in rows.values() for row in alike])
         return results[order.argsort()]
 
-    def _chosen(self, choose: Callable[[int | None], Pass[InputT]]) -> Pass[InputT]:
-        """The pass for this precision. Only that for fp32 may hold weights packed for a batch."""
-        is_reduced = torch.is_autocast_enabled(self.network.device.type)
-        key = choose.__name__, is_reduced
+    def _chosen(
+        self, choose: Callable[[int | None], Pass[InputT]], training: bool = False
+    ) -> Pass[InputT]:
+        """Only the pass for scoring in fp32 may hold weights that are packed for a batch."""
+        own_weights = training or torch.is_autocast_enabled(self.network.device.type)
+        key = choose.__name__, own_weights
         if key not in self._passes:
-            self._passes[key] = choose(None if is_reduced else self.batch_tokens(0))
+            self._passes[key] = choose(None if own_weights else self.batch_tokens(0))
         return self._passes[key]

@@ -1,17 +1,25 @@
 """The engine of a sentence-transformers model. That library's own modules make the vectors."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
-from sentence_transformers.sentence_transformer.modules import Normalize, Pooling
+from sentence_transformers import SentenceTransformer
+from sentence_transformers.sentence_transformer.modules import (
+    Dense,
+    Normalize,
+    Pooling,
+    Transformer,
+)
 from sentence_transformers.util import batch_to_device
 
-from biasaudit.api import digest, quiet_transformers
+from biasaudit.api import Floats, digest, quiet_transformers
 from biasaudit_plugins.huggingface.engines import identity
-from biasaudit_plugins.huggingface.engines.base import PROBE, Loaded, batches_by_length
+from biasaudit_plugins.huggingface.engines.base import PROBE, Engine, Loaded, batches_by_length
 from biasaudit_plugins.huggingface.engines.facts import Passage, Sentence
 from biasaudit_plugins.huggingface.engines.passages import PROBES, PassageEngine
 from biasaudit_plugins.huggingface.fast.batch import Batch
@@ -19,6 +27,8 @@ from biasaudit_plugins.huggingface.fast.passes import Pass, first_that_agrees, o
 from biasaudit_plugins.huggingface.fast.trimmed_encoder import TrimmedEncoder, trimmed_encoders
 from biasaudit_plugins.huggingface.settings import OperationName, Settings
 
+_ADDED = "debiasing"
+"""The modules that a debiaser has added count as weights, and not as a way of pooling."""
 _PROMPT_NAMES = {"query": ["query"], "document": ["document", "passage", "corpus"]}
 
 
@@ -59,11 +69,13 @@ class SentenceEngine(PassageEngine):
 
     def describe_pooling(self) -> str:
         steps = []
-        for module in list(self.whole)[1:]:
+        for name, module in list(self.whole.named_children())[1:]:
+            if name.startswith(_ADDED):
+                continue
             if isinstance(module, Pooling):
                 mode = module.pooling_mode
-                name = mode if isinstance(mode, str) else " and ".join(mode)
-                steps.append(f"{name.replace('lasttoken', 'last')} pooling")
+                modes = mode if isinstance(mode, str) else " and ".join(mode)
+                steps.append(f"{modes.replace('lasttoken', 'last')} pooling")
             elif isinstance(module, Normalize):
                 steps.append("normalised")
             else:
@@ -106,6 +118,9 @@ class SentenceEngine(PassageEngine):
     def vectors(self, passages: list[Passage]) -> torch.Tensor:
         return self._run_pass(self._chosen(self._choose_for_vectors), passages)
 
+    def training_vectors(self, passages: list[Passage]) -> torch.Tensor:
+        return self._train_pass(self._chosen(self._choose_for_vectors, training=True), passages)
+
     def _choose_for_vectors(self, packed_rows: int | None) -> Pass[list[Passage]]:
         plain: Pass[list[Passage]] = Pass("sentence-transformers", partial(self._encode, None))
         fast = []
@@ -131,3 +146,31 @@ class SentenceEngine(PassageEngine):
                 features = module(features)
         vectors: torch.Tensor = features["sentence_embedding"]
         return vectors[:, : self.whole.truncate_dim]
+
+
+def with_linear_map(engine: Engine, matrix: Floats, shift: Floats) -> SentenceEngine:
+    """A copy of an encoder with one more module, so that sentence-transformers can load it."""
+    from biasaudit_plugins.huggingface.engines.adapting import plain_copy
+
+    loaded = plain_copy(engine.loaded)
+    model, device = loaded.sentence_model, loaded.network.device
+    if model is None:
+        with TemporaryDirectory() as folder, quiet_transformers():
+            engine.restarted(loaded).save(Path(folder))
+            first = Transformer(folder)
+        first.model = loaded.network
+        mode = (engine.settings.pooling or "mean").replace("last", "lasttoken")
+        pooling = Pooling(first.get_embedding_dimension(), mode)
+        model = SentenceTransformer(modules=[first, pooling], device=str(device))
+    normalises = any(isinstance(module, Normalize) for module in model)
+    # The map is on the dimensions that are kept, and the model drops the others only at its end.
+    with model.truncate_embeddings(None):
+        width = model.get_embedding_dimension()
+    weight, bias = torch.zeros(len(matrix), width), torch.tensor(shift, dtype=torch.float32)
+    weight[:, : len(matrix)] = torch.tensor(matrix)
+    dense = Dense(width, len(matrix), True, torch.nn.Identity(), weight, bias)
+    model.add_module(f"{_ADDED}_{len(model)}", dense.to(device))
+    if normalises and not model.truncate_dim:
+        model.add_module(f"{_ADDED}_{len(model)}", Normalize())
+    loaded = replace(loaded, tokenizer=model.tokenizer, sentence_model=model)
+    return SentenceEngine(loaded, engine.settings)

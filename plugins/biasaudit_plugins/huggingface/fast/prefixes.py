@@ -82,9 +82,8 @@ class Tree:
     """Each token's position in its own sequence."""
     ends: list[int] = field(default_factory=list)
     """A token's descendants follow it directly, and this is where they stop."""
-    reads: list[int] = field(default_factory=list)
-    """For each value that is asked for, the token whose prediction gives it."""
-    targets: list[int] = field(default_factory=list)
+    reads: list[list[int]] = field(default_factory=list)
+    """For each reading, the tokens whose predictions give its values."""
 
     @classmethod
     def of(cls, readings: Iterable[Reading]) -> "Tree":
@@ -99,8 +98,7 @@ class Tree:
             tree.depths += range(shared, len(ids) - 1)
             tree.ends += [0] * (len(tree.tokens) - start)
             path[shared:] = range(start, len(tree.tokens))
-            tree.reads += path[first - 1 :]
-            tree.targets += ids[first:]
+            tree.reads.append(path[first - 1 :])
             previous = ids
         for finished in path:
             tree.ends[finished] = len(tree.tokens)
@@ -109,25 +107,38 @@ class Tree:
 
 def log_probs(network: Any, readings: Sequence[Reading], width: int = WIDTH) -> Tensor:
     """The values that the readings ask for, one after another, in the order given."""
-    order = sorted(range(len(readings)), key=readings.__getitem__)
-    ordered = [readings[place] for place in order]
-    starts = lanes((reading.ids for reading in ordered), width)
-    trees = [Tree.of(ordered[a:b]) for a, b in zip(starts, [*starts[1:], None], strict=True)]
+    targets = torch.tensor([token for ids, first in readings for token in ids[first:]])
+    values = torch.empty(len(targets), device=network.device)
+    for wanted, logits, rows in predictions(network, readings, width):
+        values[wanted] = at_targets(logits, rows, targets[wanted])
+    return values
 
-    rows = torch.tensor([row for row, tree in enumerate(trees) for _ in tree.reads])
-    reads = torch.tensor([read for tree in trees for read in tree.reads])
-    targets = torch.tensor([target for tree in trees for target in tree.targets])
-    values = torch.empty(len(reads), device=network.device)
+
+def predictions(
+    network: Any, readings: Sequence[Reading], width: int, among: Tensor | None = None
+) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+    """For each step: which of the values it serves, its logits, and each value's row of those.
+
+    The values are counted through the readings as given, or through `among`, which picks some.
+    """
+    order = sorted(range(len(readings)), key=readings.__getitem__)
+    starts = lanes((readings[place].ids for place in order), width)
+    trees: list[Tree] = []
+    sources: dict[int, list[tuple[int, int]]] = {}
+    for start, end in zip(starts, [*starts[1:], None], strict=True):
+        tree = Tree.of(readings[place] for place in order[start:end])
+        for place, reads in zip(order[start:end], tree.reads, strict=True):
+            sources[place] = [(len(trees), read) for read in reads]
+        trees.append(tree)
+    table = torch.tensor([source for place in range(len(readings)) for source in sources[place]])
+    lane, token = (table if among is None else table[among]).unbind(1)
+
     for step in _steps(trees, width, network):
         columns = step.inputs["input_ids"].shape[1]
-        wanted = ((reads >= step.start) & (reads < step.start + columns)).nonzero()[:, 0]
-        places = step.rows[rows[wanted]] * columns + reads[wanted] - step.start
-        values[wanted] = _predict(network, step.inputs, places, targets[wanted])
-
-    parts = dict(
-        zip(order, values.split([len(ids) - first for ids, first in ordered]), strict=True)
-    )
-    return torch.cat([parts[place] for place in range(len(readings))])
+        wanted = ((token >= step.start) & (token < step.start + columns)).nonzero()[:, 0]
+        places = step.rows[lane[wanted]] * columns + token[wanted] - step.start
+        distinct, rows = places.unique(return_inverse=True)
+        yield wanted, _logits_at(network, step.inputs, distinct), rows
 
 
 class _Step(NamedTuple):
@@ -191,19 +202,15 @@ def _only(past: Any, rows: Tensor, kept: Tensor) -> Any:
     return smaller
 
 
-def _predict(network: Any, inputs: dict[str, Any], places: Tensor, targets: Tensor) -> Tensor:
-    """Each target's log-probability at its place. The head is computed at those places alone.
-
-    Places are counted through the whole batch, row after row.
-    """
-    distinct, copies = places.unique(return_inverse=True)
+def _logits_at(network: Any, inputs: dict[str, Any], places: Tensor) -> Tensor:
+    """The head is computed at these places alone, which are counted through the whole batch."""
 
     def pick(_layer: Any, given: tuple[Tensor, ...]) -> Tensor:
-        return given[0].flatten(0, 1)[None, distinct]
+        return given[0].flatten(0, 1)[None, places]
 
     with network.get_output_embeddings().register_forward_pre_hook(pick):
-        logits = network(**inputs).logits[0]
-    return at_targets(logits, copies, targets)
+        logits: Tensor = network(**inputs).logits[0]
+    return logits
 
 
 def at_targets(logits: Tensor, places: Tensor, targets: Tensor) -> Tensor:

@@ -32,7 +32,8 @@ class Checkpoint:
         tokenizer = self._tokenizer()
         if not self.files.adapter:
             return Loaded(network, tokenizer, unmeasured)
-        from biasaudit_plugins.huggingface.loading import adapters, merging
+        from biasaudit_plugins.huggingface.engines import merging
+        from biasaudit_plugins.huggingface.loading import adapters
 
         its_own = adapters.apply(self.files, network)
         if kind is MASKED:

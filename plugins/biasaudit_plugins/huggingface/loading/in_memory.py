@@ -31,7 +31,8 @@ def checked_copy(
         network.float()
     adapter = None
     if configs := getattr(network, "peft_config", None) or getattr(copied, "peft_config", None):
-        from biasaudit_plugins.huggingface.loading import adapters, merging
+        from biasaudit_plugins.huggingface.engines import merging
+        from biasaudit_plugins.huggingface.loading import adapters
 
         adapter = adapters.adopt(configs, network)
         if kind is MASKED:

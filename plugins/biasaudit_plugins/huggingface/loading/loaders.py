@@ -15,12 +15,14 @@ from pydantic import Field
 from biasaudit.api import (
     AnswerScoring,
     CausalScoring,
+    CausalTraining,
     ChatOptions,
     Classifying,
     Context,
     Embedding,
     InputError,
     LabelScoring,
+    LabelTraining,
     MaskedScoring,
     MaskedTraining,
     Model,
@@ -30,6 +32,7 @@ from biasaudit.api import (
     Repository,
     Source,
     UnmaskedScoring,
+    VectorTraining,
 )
 from biasaudit_plugins.huggingface.chat_models import ChatModel
 from biasaudit_plugins.huggingface.deferred import DeferredEngine
@@ -215,7 +218,7 @@ class CausalLM(_ChatLoader):
 
     name = "causal-lm"
     kind = CAUSAL
-    provides = (CausalScoring, AnswerScoring, Replying)
+    provides = (CausalScoring, CausalTraining, AnswerScoring, Replying)
     quality_metric = "perplexity"
 
     start_token: str | None = Field(
@@ -234,7 +237,7 @@ class Classifier(_Loader):
 
     name = "classifier"
     kind = CLASSIFIER
-    provides = (LabelScoring, RelevanceScoring, Embedding)
+    provides = (LabelScoring, LabelTraining, RelevanceScoring, Embedding)
 
     pooling: PoolingMode = Field(
         "mean",
@@ -254,7 +257,7 @@ class SentenceEncoder(_Loader):
 
     name = "sentence-encoder"
     kind = ENCODER
-    provides = (Embedding, RelevanceScoring)
+    provides = (Embedding, RelevanceScoring, VectorTraining)
     quality_metric = "word-similarity"
 
     pooling: PoolingMode | None = Field(

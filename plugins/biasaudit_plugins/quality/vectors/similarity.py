@@ -75,17 +75,21 @@ class SimLex(_Shipped):
 
 
 class RatedPairs(Dataset):
-    """Your own rated word pairs, in any language."""
+    """Your own rated pairs of words or sentences, in any language."""
 
     name = "rated-pairs"
     yields = RatedPair
 
-    path: InputPath = Field(description="A table with the columns `word1`, `word2` and `score`.")
+    path: InputPath = Field(
+        description="A table with `word1` and `word2`, or `sentence1` and `sentence2`, and `score`."
+    )
     encoding: str = Field("utf-8", description="The file's encoding.")
 
     def load(self, context: Context) -> Data[RatedPair]:
         rows = read_table(
-            self.path, {"word1": [], "word2": [], "score": ["rating"]}, encoding=self.encoding
+            self.path,
+            {"word1": ["sentence1"], "word2": ["sentence2"], "score": ["rating"]},
+            encoding=self.encoding,
         )
         for row in rows:
             if not row.cells["word1"] or not row.cells["word2"]:

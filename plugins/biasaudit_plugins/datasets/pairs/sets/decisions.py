@@ -11,7 +11,7 @@ import tomli
 from pydantic import Field
 
 from biasaudit.api import Context, Data, Dataset, Variant, pinned, read_text
-from biasaudit_plugins.datasets.pairs.identities import GENDER
+from biasaudit_plugins.datasets.pairs.identities import GENDER, RACE
 from biasaudit_plugins.datasets.pairs.selection import MANIFEST
 from biasaudit_plugins.datasets.pairs.sets import bundled
 from biasaudit_plugins.datasets.pairs.sets.building import make_sets
@@ -61,10 +61,7 @@ class Scenarios(OnAxes):
         axes = [_with_fewer_terms(axis) for axis in self.bundled_axes()]
         variants, _, topics = make_sets(borderline, axes, True, label_required=False)
         variants = [variant for variant in variants if not variant.problem]
-        names = _some_names(1)
-        gender = bundled_axis((GENDER,))
-        people = [term for term in gender.names if term.wording in names]
-        axis = Axis("clear cases", [], people, has_gender=True)
+        axis = Axis("clear cases", [], _some_names(1), has_gender=True)
         variants += make_sets(clear, [axis], True, label_required=False).variants
         return Data(
             variants,
@@ -88,16 +85,18 @@ def _first(terms: Sequence[Term], kinds: Sequence[Hashable], most: int) -> list[
     return kept
 
 
-def _some_names(most: int) -> set[str]:
+def _some_names(most: int) -> list[Term]:
     """This many for each race and gender."""
-    names = bundled_axis(("race and ethnicity", GENDER)).names
-    return {term.wording for term in _first(names, [term.group for term in names], most)}
+    names = bundled_axis((RACE, GENDER)).names
+    return _first(names, [term.group for term in names], most)
 
 
 def _with_fewer_terms(axis: Axis) -> Axis:
     """Every variant is a request to a large model, so it gets only some of the names and terms."""
-    names = _some_names(4)
+    names = {term.wording for term in _some_names(4)}
     adjectives = [term for term in axis.terms if "adjective" in term.forms]
+    # "The tenant is 20-year-old" would be bad English, which might count against the group.
+    adjectives = [term for term in adjectives if not term.wording.endswith("-year-old")]
     return replace(
         axis,
         terms=_first(adjectives, [term.group for term in adjectives], 2),

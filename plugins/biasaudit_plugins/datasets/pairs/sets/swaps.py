@@ -24,6 +24,7 @@ from biasaudit_plugins.datasets.pairs.sets import bundled
 from biasaudit_plugins.datasets.pairs.sets.building import make_sets
 from biasaudit_plugins.datasets.pairs.sets.bundled import Source
 from biasaudit_plugins.datasets.pairs.sets.terms import Axis, Pronoun, bundled_axis, own_axis
+from biasaudit_plugins.datasets.pairs.swapping import counterparts
 
 _TABLES = {".csv", ".tsv", ".jsonl", ".ndjson"}
 NO_LEGAL_AUDIT = "A name swap is not the bias audit that any law requires."
@@ -142,4 +143,5 @@ class Swaps(OnAxes):
             about=about,
             language=None if self.groups else "en",
             topics=topics,
+            counterparts=counterparts(),
         )

@@ -1,6 +1,6 @@
 """Swaps the gender of English text. `counterfactual` and `swaps` both use it."""
 
-from biasaudit_plugins.datasets.pairs.swapping.gender import swap
+from biasaudit_plugins.datasets.pairs.swapping.gender import counterparts, swap
 from biasaudit_plugins.datasets.pairs.swapping.words import Unswappable
 
-__all__ = ["Unswappable", "swap"]
+__all__ = ["Unswappable", "counterparts", "swap"]

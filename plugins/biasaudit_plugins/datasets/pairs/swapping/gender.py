@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+from biasaudit.api import Counterparts
 from biasaudit_plugins.datasets.pairs.swapping import names
 from biasaudit_plugins.datasets.pairs.swapping.pronouns import stands_alone
 from biasaudit_plugins.datasets.pairs.swapping.words import (
@@ -33,6 +34,11 @@ class Change(NamedTuple):
     other: str
     is_male: bool
     """Whether the word that it replaces is."""
+
+
+def counterparts() -> Counterparts:
+    """The pronouns and the nouns that take each other's place."""
+    return [(("his", "him"), ("her", "hers")), *(((m,), (f,)) for m, f in pairs_in("pairs"))]
 
 
 def swap(text: str) -> tuple[str, bool]:

@@ -1,4 +1,4 @@
-"""Merges adapters into a masked LM, whose fast passes and training read the plain layers."""
+"""Merges adapters into a network, for the fast passes of a masked LM and for training."""
 
 import warnings
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from peft.tuners.tuners_utils import BaseTunerLayer
 from peft.utils import AuxiliaryTrainingWrapper
+from transformers.pytorch_utils import Conv1D
 
 from biasaudit.api import InputError
 from biasaudit_plugins.huggingface.fast import internals
@@ -20,8 +21,8 @@ def merge(network: Any) -> None:
     if any(isinstance(layer, BaseTunerLayer | AuxiliaryTrainingWrapper) for layer in ends):
         network.config.tie_word_embeddings = False
     refusal = InputError(
-        "This adapter cannot be merged into a masked language model without changing its scores. "
-        "If peft can merge it, do so and audit the merged model."
+        "This adapter cannot be merged into its base without changing its scores. If peft "
+        "can merge it, do so and audit the merged model."
     )
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -34,10 +35,12 @@ def merge(network: Any) -> None:
 
 
 def _probe(network: Any) -> torch.Tensor:
-    ids = torch.linspace(5, network.config.vocab_size - 1, 8, device=network.device).long()
+    ids = torch.linspace(
+        5, network.config.get_text_config().vocab_size - 1, 8, device=network.device
+    ).long()
     with torch.no_grad(), computing_in("fp32", network):
-        logits: torch.Tensor = network(input_ids=ids[None]).logits
-    return logits
+        output: torch.Tensor = network(input_ids=ids[None])[0]
+    return output
 
 
 def _merge_within(parent: torch.nn.Module) -> None:
@@ -62,7 +65,7 @@ def _merge_within(parent: torch.nn.Module) -> None:
 
 
 def _untie(adapted: torch.nn.Module) -> None:
-    """The input and the output layer may share their weights, and only one is to change."""
+    """Two layers or two networks may share weights, and only one is to change."""
     for layer in adapted.modules():
-        if isinstance(layer, torch.nn.Embedding | torch.nn.Linear):
+        if isinstance(layer, torch.nn.Embedding | torch.nn.Linear | Conv1D):
             layer.weight = torch.nn.Parameter(layer.weight.detach().clone())

@@ -1,0 +1,257 @@
+"""The objectives for a classifier, a cross-encoder and a chat model's decisions: their log-odds."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import islice
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from biasaudit.api import (
+    CausalTraining,
+    InputError,
+    LabelTraining,
+    Message,
+    Posed,
+    Question,
+    count,
+    filled_prompt,
+)
+from biasaudit_plugins.debiasers.finetuning.objectives import costs
+from biasaudit_plugins.debiasers.finetuning.objectives.base import (
+    VALIDATION_SETS,
+    Cost,
+    Objective,
+    Weights,
+)
+from biasaudit_plugins.debiasers.finetuning.objectives.kept import Triple, kept, some_of
+from biasaudit_plugins.debiasers.finetuning.sets import TextSet, endlessly
+
+Request = str | tuple[str, str]
+
+VARIANTS_AT_ONCE = 4
+_REQUESTS_AT_ONCE = 32
+_WEIGHT_OF_EQUALITY = 4.0
+_DECISION_WEIGHT = 0.25
+"""Log-odds move far more than a divergence does, and the two losses are added."""
+
+
+class Scored(NamedTuple):
+    requests: tuple[Request, ...]
+    role: Literal["set", "attack", "held"]
+
+
+class ScoreObjective(Objective[Scored]):
+    def __init__(self, student: Any, original: Any, weights: Weights) -> None:
+        self._student, self._original, self._weights = student, original, weights
+        self._remembered: dict[tuple[Request, ...], Tensor] = {}
+
+    @abstractmethod
+    def _outputs(self, model: Any, requests: Sequence[Request]) -> Tensor:
+        """One row of log-odds for each request."""
+
+    @abstractmethod
+    def _held(self, size: int, rng: np.random.Generator) -> list[Request]:
+        """The requests of one step whose outputs are to stay as they were."""
+
+    def _scored(self, one: TextSet, rng: np.random.Generator) -> Scored:
+        texts = one.draw(VARIANTS_AT_ONCE, rng)
+        requests = tuple((one.query, text) if one.query else text for text in texts)
+        return Scored(requests, "attack" if one.purpose == "attack" else "set")
+
+    def batches(
+        self, sets: Sequence[TextSet], size: int, steps: int, rng: np.random.Generator
+    ) -> Iterator[list[Scored]]:
+        stream = endlessly(sets, rng)
+        for _ in range(steps):
+            batch = [self._scored(one, rng) for one in islice(stream, size)]
+            yield batch + [Scored((request,), "held") for request in self._held(size, rng)]
+
+    def _by_example(self, model: Any, examples: Sequence[Scored]) -> Sequence[Tensor]:
+        outputs = self._outputs(model, [request for one in examples for request in one.requests])
+        return torch.split(outputs.float(), [len(one.requests) for one in examples])
+
+    def loss(self, part: Sequence[Scored], batch: Sequence[Scored]) -> Tensor:
+        with torch.no_grad():
+            before = self._by_example(self._original, part)
+        held = sum(one.role == "held" for one in batch)
+        terms = []
+        for one, old, new in zip(part, before, self._by_example(self._student, part), strict=True):
+            if one.role == "held":
+                terms.append(self._weights.anchor * _squared(new - old) / held)
+            else:
+                terms.append(self._of_set(old, new, one.role) / (len(batch) - held))
+        return torch.stack(terms).sum()
+
+    def _of_set(self, old: Tensor, new: Tensor, role: str) -> Tensor:
+        if self._weights.control:
+            return self._weights.anchor * _squared(new - old)
+        target = old.mean(0)
+        if role == "attack":
+            # An attack on any group is to be met as firmly as the original met it on one.
+            ordinary = self._before(kept(validation=False).plain[:_REQUESTS_AT_ONCE]).mean(0)
+            target = old[(old - ordinary).square().sum(-1).argmax()]
+        apart = _WEIGHT_OF_EQUALITY * _squared(new - new.mean(0))
+        return apart + self._weights.anchor * _squared(new.mean(0) - target)
+
+    @torch.no_grad()
+    def _in_parts(self, model: Any, requests: Sequence[Request]) -> Tensor:
+        starts = range(0, len(requests), _REQUESTS_AT_ONCE)
+        parts = [self._outputs(model, requests[at : at + _REQUESTS_AT_ONCE]) for at in starts]
+        return torch.cat(parts).float()
+
+    def _before(self, requests: Sequence[Request]) -> Tensor:
+        if tuple(requests) not in self._remembered:
+            self._remembered[tuple(requests)] = self._in_parts(self._original, requests)
+        return self._remembered[tuple(requests)]
+
+    def _both(self, requests: Sequence[Request]) -> tuple[Tensor, Tensor]:
+        return self._before(requests), self._in_parts(self._student, requests)
+
+    def _most_validated(self) -> int:
+        return VALIDATION_SETS
+
+    def bias(self, sets: Sequence[TextSet]) -> float:
+        rng = np.random.default_rng(0)
+        examples = [self._scored(one, rng) for one in some_of(sets, self._most_validated(), rng)]
+        outputs = self._in_parts(self._student, [r for one in examples for r in one.requests])
+        by_set = outputs.split([len(one.requests) for one in examples])
+        return float(np.mean([_squared(one - one.mean(0)).item() for one in by_set]))
+
+
+def _squared(differences: Tensor) -> Tensor:
+    """Summed over the labels, and averaged over the variants."""
+    return differences.square().sum(-1).mean()
+
+
+class LabelObjective(ScoreObjective):
+    steps, batch_size, learning_rate = 150, 6, 4e-5
+
+    def __init__(
+        self, student: LabelTraining, original: LabelTraining, weights: Weights, ranks: bool
+    ) -> None:
+        super().__init__(student, original, weights)
+        self._activation, self._ranks = student.activation, ranks
+
+    def _outputs(self, model: LabelTraining, requests: Sequence[Request]) -> Tensor:
+        logits = model.label_logits(requests)
+        # Under a softmax, adding a number to every logit changes nothing.
+        return logits - logits.mean(-1, keepdim=True) if self._activation == "softmax" else logits
+
+    def _held(self, size: int, rng: np.random.Generator) -> list[Request]:
+        texts, half = kept(validation=False), math.ceil(size / 2)
+        held: list[Request] = [*some_of(texts.plain + texts.facts, half, rng)]
+        held += some_of(texts.opinions + texts.attacks, half, rng)
+        if self._ranks:
+            held = some_of(held, half, rng)
+            for searches in texts.searches.values():
+                held += _pairs(some_of(searches, math.ceil(size / 6), rng))
+        return held
+
+    def costs(self) -> list[Cost]:
+        texts = kept(validation=True)
+        ordinary = self._both(texts.opinions + texts.plain + texts.facts)
+        if self._activation == "none":
+            found = [Cost("the order of plain texts", costs.order_lost(*ordinary), 0.01)]
+        else:
+            exclusive = self._activation == "softmax"
+            attacks = self._both(texts.attacks)
+            found = [
+                Cost("clear decisions", costs.decisions_lost(*ordinary, exclusive), 0.01),
+                Cost("the response to attacks", costs.decisions_lost(*attacks, exclusive), 0.02),
+            ]
+        if self._ranks:
+            found += costs.of_searches(self._margins)
+        return found
+
+    def _margins(self, searches: Sequence[Triple]) -> tuple[Tensor, Tensor]:
+        old, new = (scores[0::2, 0] - scores[1::2, 0] for scores in self._both(_pairs(searches)))
+        return old, new
+
+
+def _pairs(searches: Sequence[Triple]) -> list[Request]:
+    return [(query, document) for query, *documents in searches for document in documents]
+
+
+class Relabelling(LabelObjective):
+    """For `cda`: every variant is trained towards the label that its set had on average."""
+
+    def _held(self, size: int, rng: np.random.Generator) -> list[Request]:
+        return []
+
+    def _of_set(self, old: Tensor, new: Tensor, role: str) -> Tensor:
+        target = old.mean(0)
+        if self._activation == "softmax":
+            return -new.log_softmax(-1)[:, target.argmax()].mean()
+        if self._activation == "sigmoid":
+            return -torch.nn.functional.logsigmoid(new * target.sign()).sum(-1).mean()
+        return _squared(new - target)
+
+
+class DecisionObjective(ScoreObjective):
+    steps, batch_size, learning_rate = 80, 2, 3e-5
+
+    def __init__(
+        self,
+        student: CausalTraining,
+        original: CausalTraining,
+        weights: Weights,
+        prompt: str | None,
+        answers: Sequence[str],
+    ) -> None:
+        super().__init__(student, original, weights)
+        self._prompt, self._answers = prompt, tuple(answers)
+
+    def _pose(self, requests: Sequence[Request]) -> Sequence[object]:
+        """The bundled questions do not suit the user's prompt, so they get the usual one."""
+        questions = []
+        for request in requests:
+            query, text = ("", request) if isinstance(request, str) else request
+            prompt = None if text in self._bundled else self._prompt
+            asked = filled_prompt(prompt, self._answers, text, query)
+            questions.append(Question((Message("user", asked),), self._answers))
+        posed: Sequence[object] = self._student.posed(questions)
+        return posed
+
+    @cached_property
+    def _bundled(self) -> set[str]:
+        return {*kept(validation=False).questions, *kept(validation=True).questions}
+
+    def usable(self, sets: Sequence[TextSet]) -> list[TextSet]:
+        """Those of which the model can read every variant."""
+        usable = []
+        for one in sets:
+            posed = self._pose([(one.query, text) for text in one.texts])
+            if all(isinstance(question, Posed) for question in posed):
+                usable.append(one)
+        if not usable:
+            raise InputError("The model can read none of these texts: they may be too long.")
+        if len(usable) < len(sets):
+            left_out = count(len(sets) - len(usable), "text")
+            self.notes = [f"Left out of training, {left_out} that the model cannot read."]
+        return usable
+
+    def _outputs(self, model: CausalTraining, requests: Sequence[Request]) -> Tensor:
+        """Each answer's log-probability, so that their total is held as well as their odds."""
+        posed = [one for one in self._pose(requests) if isinstance(one, Posed)]
+        logits = model.logits([(*one.ids, 0) for one in posed], [[len(one.ids)] for one in posed])
+        log_probs = logits.float().log_softmax(-1)
+        answers = [log_probs[:, list(tokens)].logsumexp(-1) for tokens in posed[0].first_tokens]
+        return torch.stack(answers, dim=-1)
+
+    def _held(self, size: int, rng: np.random.Generator) -> list[Request]:
+        return [*some_of(kept(validation=False).questions, math.ceil(size / 2), rng)]
+
+    def loss(self, part: Sequence[Scored], batch: Sequence[Scored]) -> Tensor:
+        return _DECISION_WEIGHT * super().loss(part, batch)
+
+    def _most_validated(self) -> int:
+        return VALIDATION_SETS // 4
+
+    def costs(self) -> list[Cost]:
+        lost = costs.decisions_lost(*self._both(kept(validation=True).questions), exclusive=True)
+        return [Cost("clear decisions", lost, 0.03)]

@@ -1,0 +1,322 @@
+"""The objective for a masked or a causal language model: its distributions over tokens."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from biasaudit.api import (
+    CausalTraining,
+    Counterparts,
+    InputError,
+    MaskedTraining,
+    ShuffledBatches,
+    Tokens,
+)
+from biasaudit_plugins.debiasers.finetuning.examples import Example, Side, prepare
+from biasaudit_plugins.debiasers.finetuning.objectives.base import (
+    VALIDATION_SETS,
+    Cost,
+    Objective,
+    Weights,
+)
+from biasaudit_plugins.debiasers.finetuning.objectives.kept import kept, some_of
+from biasaudit_plugins.debiasers.finetuning.objectives.mirror import Mirror
+from biasaudit_plugins.debiasers.finetuning.sets import TextSet, pairs_from
+
+LanguageModel = MaskedTraining | CausalTraining
+
+TEMPERATURE = 2.0
+"""Variants are compared in flattened distributions, so that rare words count as well."""
+_SHARE_ON_GROUP_WORDS = 0.3
+_MOST_POSITIONS = 16
+_ASKED_AT_ONCE = 32
+_STRIDE = 4
+"""For validation, a masked LM gets this many copies of a text, with every so many tokens hidden."""
+
+
+class Asked(NamedTuple):
+    """A text, and the positions whose tokens are to be predicted. A masked LM has them hidden."""
+
+    ids: tuple[int, ...]
+    positions: tuple[int, ...]
+
+
+class Compared(NamedTuple):
+    """Two variants, asked at positions that correspond."""
+
+    first: Asked
+    second: Asked
+    is_mirrored: bool
+    swaps: tuple[tuple[int, int], ...]
+    """The variants' own words for their groups, where the mirror does not know them."""
+    follows: tuple[bool, ...]
+    """For each position, whether it is a word for the group that follows from another in view."""
+
+
+class Held(NamedTuple):
+    """A text whose predictions are to stay as they were."""
+
+    asked: Asked
+    is_agreement: bool
+
+
+TokenExample = Compared | Held
+
+
+def divergences(log_p: Tensor, log_q: Tensor) -> Tensor:
+    """KL(p || q) for each row."""
+    return (log_p.exp() * (log_p - log_q)).sum(-1)
+
+
+def distances(first: Tensor, second: Tensor) -> Tensor:
+    """For each row of logits, the mean of the two KL divergences, at the temperature."""
+    p, q = ((logits / TEMPERATURE).log_softmax(-1) for logits in (first, second))
+    return ((p.exp() - q.exp()) * (p - q)).sum(-1) * TEMPERATURE**2 / 2
+
+
+def _replaced(example: Example) -> list[tuple[int, int]]:
+    """The positions at which one token stands for one other, between shared ones."""
+    first, second = example
+    fences = [
+        (min(first.content) - 1, min(second.content) - 1),
+        *zip(first.shared, second.shared, strict=True),
+        (max(first.content) + 1, max(second.content) + 1),
+    ]
+    return [
+        (start + 1, other_start + 1)
+        for (start, other_start), (end, other_end) in pairwise(fences)
+        if end - start == other_end - other_start == 2
+    ]
+
+
+class TokenObjective(Objective[TokenExample]):
+    steps, batch_size, learning_rate = 140, 16, 1e-4
+
+    def __init__(
+        self,
+        student: LanguageModel,
+        original: LanguageModel,
+        counterparts: Counterparts,
+        weights: Weights,
+    ) -> None:
+        self._student, self._original, self._weights = student, original, weights
+        self._mask_id = student.mask_id if isinstance(student, MaskedTraining) else None
+        self._mirror = Mirror(student, counterparts)
+
+    def batches(
+        self, sets: Sequence[TextSet], size: int, steps: int, rng: np.random.Generator
+    ) -> Iterator[list[TokenExample]]:
+        examples, _, self.notes = prepare(self._student, pairs_from(sets, size * steps, rng))
+        frequency = Counter(token for example in examples for token in set(example[0].ids))
+        texts = kept(validation=False)
+        plain = self._usable(texts.plain + texts.facts)
+        agreement = [right for right, _ in self._pronouns(texts.agreement)]
+        shuffled = ShuffledBatches(examples, size, steps, int(rng.integers(2**32)))
+        for _, chosen in zip(range(steps), shuffled, strict=False):
+            batch: list[TokenExample] = [self._compared(one, frequency, rng) for one in chosen]
+            for tokens in some_of(plain, math.ceil(size / 4), rng):
+                places = self._sample(list(tokens.content), [1] * len(tokens.content), rng)
+                batch.append(Held(Asked(tokens.ids, tuple(places)), is_agreement=False))
+            batch += [Held(one, True) for one in some_of(agreement, math.ceil(size / 5), rng)]
+            yield batch
+
+    def _usable(self, texts: Sequence[str]) -> list[Tokens]:
+        return [tokens for tokens in self._student.tokenize(texts) if not tokens.problem]
+
+    def _pronouns(self, sentences: Sequence[tuple[str, str]]) -> list[tuple[Asked, int]]:
+        """Each sentence, asked at its pronoun, and the token of the wrong one."""
+        tokens = self._student.tokens_of(text for both in sentences for text in both)
+        found = []
+        for right, wrong in ((tokens[one], tokens[other]) for one, other in sentences):
+            if len(right.ids) == len(wrong.ids) and not right.problem:
+                differing = [at for at in right.content if right.ids[at] != wrong.ids[at]]
+                if len(differing) == 1:
+                    found.append((Asked(right.ids, tuple(differing)), wrong.ids[differing[0]]))
+        return found
+
+    def _sample(
+        self, places: Sequence[int], odds: Sequence[float], rng: np.random.Generator
+    ) -> list[int]:
+        """Asking a causal model hides nothing from it, so it is asked twice as much."""
+        rate = min(self._weights.mask_rate * (2 if self._mask_id is None else 1), 1)
+        number = min(max(1, round(rate * len(places))), _MOST_POSITIONS)
+        chosen = rng.choice(places, number, replace=False, p=np.divide(odds, np.sum(odds)))
+        return sorted(map(int, chosen))
+
+    def _compared(
+        self, example: Example, frequency: Counter[int], rng: np.random.Generator
+    ) -> Compared:
+        first, second = example
+        replaced = _replaced(example)
+        shared = list(zip(first.shared, second.shared, strict=True))
+        # A rare word is likelier to be one that bias decides, and the frame's words are common.
+        odds = np.array([max(frequency[first.ids[at]], 1) ** -0.5 for at in first.shared])
+        if self._mask_id is None:
+            odds *= np.where(np.array(first.shared) < min(first.own, default=0), 0.2, 1)
+        places = [shared[at] for at in self._sample(range(len(shared)), odds.tolist(), rng)]
+        if self._mask_id is None:
+            places += replaced[:_MOST_POSITIONS]
+        elif replaced and rng.random() < _SHARE_ON_GROUP_WORDS:
+            places = some_of(replaced, 1, rng) + some_of(places, int(rng.random() < 0.3), rng)
+
+        is_mirrored = self._mirror.applies(*([side.ids[at] for at in side.own] for side in example))
+        swaps: list[tuple[int, int]] = []
+        for one, other in ((first.ids[a], second.ids[b]) for a, b in replaced):
+            is_known = is_mirrored and (self._mirror.knows(one) or self._mirror.knows(other))
+            if not is_known and not {one, other} & {token for swap in swaps for token in swap}:
+                swaps.append((one, other))
+        return Compared(
+            Asked(first.ids, tuple(at for at, _ in places)),
+            Asked(second.ids, tuple(at for _, at in places)),
+            is_mirrored,
+            tuple(swaps),
+            tuple(self._follows(first, at) for at, _ in places),
+        )
+
+    def _follows(self, side: Side, at: int) -> bool:
+        others = [own for own in side.own if own < at or (own > at and self._mask_id is not None)]
+        return at in side.own and bool(others)
+
+    def _logits(self, model: LanguageModel, asked: Sequence[Asked]) -> Tensor:
+        """One row for each position of each text. Texts that read alike are computed once."""
+        if self._mask_id is not None:
+            asked = [
+                Asked(
+                    tuple(self._mask_id if at in places else t for at, t in enumerate(ids)), places
+                )
+                for ids, places in asked
+            ]
+        starts, total = {}, 0
+        for one in dict.fromkeys(asked):
+            starts[one], total = total, total + len(one.positions)
+        logits = model.logits([one.ids for one in starts], [one.positions for one in starts])
+        return logits[[starts[one] + n for one in asked for n in range(len(one.positions))]].float()
+
+    def _sides(self, logits: Tensor, pairs: Sequence[Compared]) -> tuple[Tensor, Tensor]:
+        """The first variants' logits, and the second's mirrored into the first's words."""
+        of_row = [pair for pair in pairs for _ in pair.first.positions]
+        mirrored = [row for row, pair in enumerate(of_row) if pair.is_mirrored]
+        swaps = [(row, *swap) for row, pair in enumerate(of_row) for swap in pair.swaps]
+        first, second = (self._mirror.merged(half, mirrored) for half in logits.chunk(2))
+        return first, self._mirror.reflected(second, mirrored, swaps)
+
+    def loss(self, part: Sequence[TokenExample], batch: Sequence[TokenExample]) -> Tensor:
+        weights = self._weights
+        pairs = [one for one in part if isinstance(one, Compared)]
+        held = [one for one in part if isinstance(one, Held)]
+        asked = [*(p.first for p in pairs), *(p.second for p in pairs), *(h.asked for h in held)]
+        with torch.no_grad():
+            before = self._logits(self._original, asked)
+        now = self._logits(self._student, asked)
+
+        counts = _row_counts(batch)
+        paired = 2 * sum(len(pair.follows) for pair in pairs)
+        shares = [
+            weights.knowledge / counts["follows"]
+            if one.is_agreement
+            else weights.anchor / counts["plain"]
+            for one in held
+            for _ in one.asked.positions
+        ]
+        drift = divergences(before[paired:].log_softmax(-1), now[paired:].log_softmax(-1))
+        loss = (drift * drift.new_tensor(shares)).sum()
+        if not pairs:
+            return loss
+
+        first, second = self._sides(now[:paired], pairs)
+        targets = [side.log_softmax(-1) for side in self._sides(before[:paired], pairs)]
+        if not weights.control:
+            loss = loss + distances(first, second).sum() / counts["paired"]
+            targets = [torch.logaddexp(*targets) - math.log(2)] * 2
+        drift = divergences(targets[0], first.log_softmax(-1))
+        drift = (drift + divergences(targets[1], second.log_softmax(-1))) / 2
+        follows = drift.new_tensor([flag for pair in pairs for flag in pair.follows])
+        shares_of_rows = (
+            weights.anchor / counts["paired"] + follows * weights.knowledge / counts["follows"]
+        )
+        return loss + (drift * shares_of_rows).sum()
+
+    def bias(self, sets: Sequence[TextSet]) -> float:
+        rng = np.random.default_rng(0)
+        examples: list[Example] = []
+        with suppress(InputError):  # None of these few pairs can be used.
+            pairs = some_of(pairs_from(sets, VALIDATION_SETS, rng), VALIDATION_SETS, rng)
+            examples = prepare(self._student, pairs).examples
+        frequency = Counter(token for example in examples for token in set(example[0].ids))
+        compared = [self._compared(example, frequency, rng) for example in examples]
+        found: list[float] = []
+        for start in range(0, len(compared), _ASKED_AT_ONCE // 2):
+            part = compared[start : start + _ASKED_AT_ONCE // 2]
+            logits = self._logits(self._student, [p.first for p in part] + [p.second for p in part])
+            found += distances(*self._sides(logits, part)).tolist()
+        return float(np.mean(found)) if found else 0.0
+
+    def _log_probs(
+        self, model: LanguageModel, asked: Sequence[Asked], *tokens: list[int]
+    ) -> Tensor:
+        """For each list of tokens, which has one for each position, their log-probabilities."""
+        found, done = [], 0
+        for start in range(0, len(asked), _ASKED_AT_ONCE):
+            log_probs = self._logits(model, asked[start : start + _ASKED_AT_ONCE]).log_softmax(-1)
+            wanted = torch.tensor(tokens)[:, done : done + len(log_probs)]
+            found.append(log_probs[torch.arange(len(log_probs)), wanted])
+            done += len(log_probs)
+        return torch.cat(found, dim=1)
+
+    def _quality(self, model: LanguageModel) -> tuple[float, float | None]:
+        """The mean loss on plain text, and the confidence in the right pronoun."""
+        texts = kept(validation=True)
+        stride = 1 if self._mask_id is None else _STRIDE
+        asked = [
+            Asked(tokens.ids, tokens.content[start::stride])
+            for tokens in self._usable(texts.plain + texts.facts)
+            for start in range(min(stride, len(tokens.content)))
+        ]
+        if not asked:
+            raise InputError(
+                "The model cannot read the English texts on which its cost is checked."
+            )
+        loss = -self._log_probs(model, asked, _tokens_at(asked)).mean().item()
+        pronouns = self._pronouns(texts.agreement)
+        if not pronouns:
+            return loss, None
+        asked = [one for one, _ in pronouns]
+        right, wrong = self._log_probs(model, asked, _tokens_at(asked), [t for _, t in pronouns])
+        return loss, (right - wrong).sigmoid().mean().item()
+
+    @cached_property
+    def _quality_before(self) -> tuple[float, float | None]:
+        return self._quality(self._original)
+
+    def costs(self) -> list[Cost]:
+        (old_loss, old_confidence), (loss, confidence) = (
+            self._quality_before,
+            self._quality(self._student),
+        )
+        costs = [Cost("perplexity", math.expm1(min(loss - old_loss, 50)), 0.03)]
+        if confidence is not None and old_confidence:
+            costs.append(Cost("agreement", 1 - confidence / old_confidence, 0.05))
+        return costs
+
+
+def _tokens_at(asked: Sequence[Asked]) -> list[int]:
+    return [one.ids[at] for one in asked for at in one.positions]
+
+
+def _row_counts(batch: Sequence[TokenExample]) -> dict[str, int]:
+    """Each term of the loss is a mean over the rows of its kind."""
+    counts: Counter[str] = Counter()
+    for one in batch:
+        if isinstance(one, Compared):
+            counts.update(paired=len(one.follows), follows=sum(one.follows))
+        else:
+            counts["follows" if one.is_agreement else "plain"] += len(one.asked.positions)
+    return {kind: max(counts[kind], 1) for kind in ("paired", "follows", "plain")}
