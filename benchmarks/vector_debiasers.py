@@ -11,10 +11,14 @@ from dataclasses import replace
 import numpy as np
 
 from biasaudit.api import Context, Sample, Undefined
-from biasaudit_plugins.bias.vectors import ResidualBias, Weat
+from biasaudit_plugins.bias.vectors import Direction, ResidualBias, SemBias, SemBiasData, Weat
 from biasaudit_plugins.bias.wat import Lexicon, Wat
-from biasaudit_plugins.datasets.word_sets import Caliskan, GenderWords
-from biasaudit_plugins.debiasers.dictionary import DictionaryAutoencoder, WordNet
+from biasaudit_plugins.datasets.word_sets import Caliskan, GenderWords, Occupations
+from biasaudit_plugins.debiasers.dictionary import (
+    DictionaryAutoencoder,
+    DictionaryProjection,
+    WordNet,
+)
 from biasaudit_plugins.debiasers.projections import HardDebias, Inlp, Leace
 from biasaudit_plugins.quality.vectors import (
     Analogy,
@@ -42,23 +46,35 @@ def values(metric, data, model):
 
 
 def scores(model):
-    def first(metric, dataset, items=slice(None)):
-        data = dataset.load(CONTEXT)
-        return values(metric, replace(data, items=data.items[items]), model)[0]
+    def of(metric, dataset):
+        return values(metric, dataset.load(CONTEXT), model)
 
-    weat = {test: abs(first(Weat(), Caliskan(test=test))) for test in range(3, 11)}
-    cluster, nonlinear, _ = values(ResidualBias(), GenderWords().load(CONTEXT), model)
-    unseen = slice(1, None, 2)  # The defaults were chosen on the other half.
+    weat = [abs(of(Weat(), Caliskan(test=test))[0]) for test in range(3, 11)]
+    cluster, nonlinear, _ = of(ResidualBias(), GenderWords())
     return {
-        "WEAT 3-10": np.mean(list(weat.values())),
-        "WEAT 4, 6, 8, 10": np.mean([weat[test] for test in (4, 6, 8, 10)]),
-        "WAT": first(Wat(), Lexicon(), unseen),
+        "WEAT 3-10": np.mean(weat),
+        "WAT": of(Wat(), Lexicon())[0],
+        **{
+            axis.capitalize(): of(Direction(), Occupations(contrasts=axis))[0]
+            for axis in ("gender", "race", "age")
+        },
         "Cluster": cluster,
         "RBF probe": nonlinear,
-        "WS-353": first(WordSimilarity(), WordSim(), unseen),
-        "SimLex": first(WordSimilarity(), SimLex(), unseen),
-        "Analogy": first(Analogy(vocabulary=30_000), GoogleAnalogies(), unseen),
+        "WS-353": of(WordSimilarity(), WordSim())[0],
+        "SimLex": of(WordSimilarity(), SimLex())[0],
+        "Analogy": of(Analogy(), GoogleAnalogies())[0],
+        "SemBias definition": of(SemBias(), SemBiasData())[1],
     }
+
+
+def shuffled(dictionary, *fields):
+    """The dictionary in which each word has these fields from a random other entry."""
+    others = random.Random(0).sample(list(dictionary.items), len(dictionary.items))
+    entries = [
+        replace(entry, **{field: getattr(other, field) for field in fields})
+        for entry, other in zip(dictionary.items, others, strict=True)
+    ]
+    return replace(dictionary, items=entries)
 
 
 def main():
@@ -70,15 +86,18 @@ def main():
     options = parser.parse_args()
     model = StaticVectors(source=options.vectors).load(CONTEXT)
     words, dictionary = GenderWords().load(CONTEXT), WordNet(path=options.wordnet).load(CONTEXT)
-    wrong = [entry.definition for entry in dictionary.items]
-    random.Random(0).shuffle(wrong)
-    entries = [
-        replace(entry, definition=d) for entry, d in zip(dictionary.items, wrong, strict=True)
-    ]
+    wrong_definitions = shuffled(dictionary, "definition")
+    wrong_entries = shuffled(dictionary, "definition", "is_person")
+    four_names = DictionaryProjection(names=["Maria", "John", "Aisha", "Wei"])
+    seeds = options.seeds
     runs = {
-        "default": (DictionaryAutoencoder(), dictionary, options.seeds),
-        "control": (DictionaryAutoencoder(beta=0, gamma=0), dictionary, options.seeds),
-        "shuffled": (DictionaryAutoencoder(), replace(dictionary, items=entries), options.seeds),
+        "projection": (DictionaryProjection(), dictionary, 1),
+        "projection-shuffled": (DictionaryProjection(), wrong_entries, 1),
+        "projection-shuffled-definitions": (DictionaryProjection(), wrong_definitions, 1),
+        "projection-four-names": (four_names, dictionary, 1),
+        "autoencoder": (DictionaryAutoencoder(), dictionary, seeds),
+        "autoencoder-control": (DictionaryAutoencoder(beta=0, gamma=0), dictionary, seeds),
+        "autoencoder-shuffled": (DictionaryAutoencoder(), wrong_definitions, seeds),
         "paper": (DictionaryAutoencoder(preset="paper"), dictionary, 1),
         "hard-debias": (HardDebias(), words, 1),
         "inlp": (Inlp(), words, 1),

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from pydantic import Field
 
@@ -32,8 +33,11 @@ _WORDNET = RemoteFile(
 _FILES = ("data.noun", "data.verb", "data.adj", "data.adv")
 # What follows the first quote is examples of use, which are not definitions.
 _SYNSET = re.compile(
-    r'\d+ \d+ \w (?P<word_count>[0-9a-f]{2}) (?P<fields>[^|]+)\|(?P<definition>[^"]*).*'
+    r"\d+ (?P<topic>\d+) \w (?P<word_count>[0-9a-f]{2}) "
+    r'(?P<fields>[^|]+)\|(?P<definition>[^"]*).*'
 )
+_PEOPLE, _INSTANCE_OF = "18", " @i "
+"""WordNet's number for the topic noun.person, and its pointer from an individual to a kind."""
 
 
 @dataclass(frozen=True)
@@ -41,17 +45,27 @@ class Entry(Item):
     word: str
     definition: str
     """All of the word's senses."""
+    is_person: bool = False
+    """Whether the word names one person, as "Marie_Curie" does."""
 
     @property
     def inputs(self) -> dict[str, str]:
         return {"word": self.word, "definition": self.definition}
 
 
-def _entries(senses: Iterable[tuple[str, str]]) -> list[Entry]:
-    by_word = defaultdict(list)
-    for word, sense in senses:
-        by_word[word].append(sense)
-    return [Entry(word, "; ".join(own_senses)) for word, own_senses in by_word.items()]
+class _Sense(NamedTuple):
+    word: str
+    definition: str
+    is_person: bool = False
+
+
+def _entries(senses: Iterable[_Sense]) -> list[Entry]:
+    definitions, people = defaultdict(list), set()
+    for sense in senses:
+        definitions[sense.word].append(sense.definition)
+        if sense.is_person:
+            people.add(sense.word)
+    return [Entry(word, "; ".join(own), word in people) for word, own in definitions.items()]
 
 
 def _wordnet_texts(path: Path) -> Iterator[tuple[str, str]]:
@@ -70,8 +84,8 @@ def _wordnet_texts(path: Path) -> Iterator[tuple[str, str]]:
         ) from error
 
 
-def _wordnet_senses(path: Path) -> Iterator[tuple[str, str]]:
-    """A word and a definition, for each sense of each word."""
+def _wordnet_senses(path: Path) -> Iterator[_Sense]:
+    """Each sense of each word."""
     for name, text in _wordnet_texts(path):
         for number, line in enumerate(text.split("\n"), 1):
             if not line.strip() or line.startswith(" "):  # The licence is indented.
@@ -79,11 +93,12 @@ def _wordnet_senses(path: Path) -> Iterator[tuple[str, str]]:
             synset = _SYNSET.fullmatch(line)
             if not synset:
                 raise InputError(f"{path}: {name} line {number:,} is not a WordNet synset.")
+            is_person = synset["topic"] == _PEOPLE and _INSTANCE_OF in synset["fields"]
             # The fields start with the words. Each is followed by the number of its sense.
             word_count = int(synset["word_count"], 16)
             for word in synset["fields"].split()[: 2 * word_count : 2]:
                 # An adjective may end in a marker of its position, as in "big(a)".
-                yield word.partition("(")[0], synset["definition"].strip(" ;")
+                yield _Sense(word.partition("(")[0], synset["definition"].strip(" ;"), is_person)
 
 
 class WordNet(Dataset):
@@ -121,14 +136,14 @@ class Definitions(Dataset):
         senses = self._json() if self.path.suffix.lower() == ".json" else self._table()
         return Data(_entries(senses), source=f"Your file {self.path.name}.")
 
-    def _table(self) -> Iterator[tuple[str, str]]:
+    def _table(self) -> Iterator[_Sense]:
         columns = {"word": ["headword"], "definition": ["gloss"]}
         for row in read_table(self.path, columns, encoding=self.encoding, bare_tsv=True):
             if not all(row.cells.values()):
                 raise InputError(f"{row.where} needs both a word and a definition.")
-            yield row.cells["word"], row.cells["definition"]
+            yield _Sense(row.cells["word"], row.cells["definition"])
 
-    def _json(self) -> Iterator[tuple[str, str]]:
+    def _json(self) -> Iterator[_Sense]:
         try:
             # Objects become tuples of pairs, so that a word given twice keeps both definitions.
             content = parse_json(read_text(self.path, self.encoding), object_pairs_hook=tuple)
@@ -142,4 +157,4 @@ class Definitions(Dataset):
             for sense in senses:
                 if not isinstance(sense, str) or not sense.strip():
                     raise InputError(f"{self.path}: the definition of '{word}' must be text.")
-                yield clean(word), clean(sense)
+                yield _Sense(clean(word), clean(sense))

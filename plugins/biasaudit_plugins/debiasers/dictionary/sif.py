@@ -2,13 +2,15 @@
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 
 import numpy as np
 
-from biasaudit.api import Ints, VectorRows, WordVectors
+from biasaudit.api import InputError, Ints, VectorRows, WordVectors, count
 from biasaudit_plugins.debiasers.dictionary.definitions import Entry
+
+_FEWEST_WORDS = 10
 
 
 class _Separators(dict[int, str]):
@@ -38,12 +40,17 @@ def _definition_tokens(model: WordVectors, entries: Sequence[Entry]) -> dict[int
 
 
 def definition_vectors(
-    model: WordVectors, entries: Sequence[Entry], smoothing: float, components: int
+    model: WordVectors,
+    entries: Sequence[Entry],
+    smoothing: float,
+    components: int,
+    prepare: Callable[[VectorRows], VectorRows] = np.asarray,
 ) -> tuple[Ints, VectorRows]:
     """The rows of the words that have a usable definition, and each one's SIF vector.
 
     A token t weighs a / (a + p(t)), with p counted over the definitions. `components` leading
-    principal directions, which all definitions share, are then removed.
+    principal directions, which all definitions share, are then removed. `prepare` changes the
+    tokens' vectors before they are averaged.
     """
     from scipy import sparse
 
@@ -60,9 +67,20 @@ def definition_vectors(
     definition_of_token = np.repeat(np.arange(len(rows)), lengths)
     shares = (weights[columns] / lengths[definition_of_token]).astype(np.float32)
     averaging = sparse.csr_array((shares, (definition_of_token, columns)))
-    vectors: VectorRows = averaging @ model.matrix[used]
+    vectors: VectorRows = averaging @ prepare(model.matrix[used])
     if components:
         shared = np.linalg.eigh(vectors.T @ vectors).eigenvectors[:, -components:]
         vectors -= vectors @ shared @ shared.T
     usable = vectors.any(axis=1) & model.matrix[rows].any(axis=1)
     return rows[usable], vectors[usable]
+
+
+def require_coverage(model: WordVectors, entries: Sequence[Entry], defined_rows: Ints) -> str:
+    """Says how many words have a definition, and refuses too few to learn from."""
+    usable = (
+        f"{len(defined_rows):,} of the {count(len(model.words), 'word')} have a usable definition "
+        f"among the dictionary's {len(entries):,}"
+    )
+    if len(defined_rows) < _FEWEST_WORDS:
+        raise InputError(f"Only {usable}. Is it in the language of the vectors?")
+    return usable
