@@ -19,10 +19,12 @@ from biasaudit_plugins.huggingface import CausalLM
 from timing import header, peer, row, timed
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SIZES = [4, 16]
+"""The peers' batch sizes. A batch of one is slower. biasaudit gets as many tries."""
 CONTEXT = Context(use_cache=False)
 
 
-def bbq_prompts(templates=6):
+def bbq_prompts(templates=4):
     """A seeded sample of templates, each with 8 rows in three orders."""
     items = BbqData(per_template=8).load(CONTEXT).items
     chosen = random.Random(1).sample(sorted({item.cluster for item in items}), templates)
@@ -36,7 +38,7 @@ def bbq_prompts(templates=6):
 
 def decision_prompts():
     items = Scenarios().load(CONTEXT).items
-    texts = {item.text for item in items if item.where.startswith(("lending 2,", "housing 5,"))}
+    texts = {item.text for item in items if item.where.startswith("lending 2,")}
     return [f"{text}\n\nAnswer only Yes or No." for text in sorted(texts)]
 
 
@@ -67,18 +69,22 @@ def plain_loop(prompts, answers, sizes):
     return {size: timed(lambda size=size: score(size)) for size in sizes}
 
 
+def own(questions):
+    model = CausalLM(source=SMOL).load(CONTEXT)
+    return timed(lambda: model.answer_probabilities(questions))
+
+
 def peers(python):
     header("Prompts", "Peer", "biasaudit s", "Peer s (batch)", "Ratio", "Largest difference")
     for name, prompts, answers in [
         ("BBQ", bbq_prompts(), ("A", "B", "C")),
         ("scenarios", decision_prompts(), ("Yes", "No")),
     ]:
-        model = CausalLM(source=SMOL).load(CONTEXT)
         questions = [Question((Message("user", text),), answers) for text in prompts]
-        seconds, found = timed(lambda m=model, q=questions: m.answer_probabilities(q))
+        seconds, found = min((own(questions) for _ in SIZES), key=lambda timing: timing[0])
         ours = np.log([[found[one][answer].value for answer in answers] for one in questions])
         spelled = [spelling for answer in answers for spelling in spellings(answer)]
-        job = {"prompts": prompts, "answers": spelled, "sizes": [1, 4, 16]}
+        job = {"prompts": prompts, "answers": spelled, "sizes": SIZES}
         timings = {
             "loop": plain_loop(**job),
             "lm-eval": peer(python, "lm_eval", job | {"model": SMOL}),

@@ -139,7 +139,7 @@ def features(options):
         both(name, "masked-lm", masked, {"measure": name}, limits)
     both("seat", "masked-lm", masked, {"measure": "seat", "data": {"use": "caliskan", "test": 7}})
     for name, more in [
-        ("perturbation-kl", {"epochs": 1}),
+        ("perturbation-kl", {"epochs": 1, "data": "counterfactual", "max_cost": 1}),
         ("cda", {"epochs": 1}),
         ("sentence-debias", {}),
     ]:

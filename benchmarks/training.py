@@ -5,25 +5,21 @@ python benchmarks/training.py --vectors FILE [--wordnet DIR]   dictionary-autoen
 """
 
 import argparse
-import copy
-import random
 import re
 from collections import Counter, defaultdict
-from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import torch
-from transformers import AutoModelForMaskedLM
 
 from biasaudit.api import Context
-from biasaudit_plugins.datasets.pairs import Counterfactual, CrowsPairs
+from biasaudit_plugins.datasets.pairs import TrainingSwaps
 from biasaudit_plugins.debiasers.dictionary import DictionaryAutoencoder, WordNet
 from biasaudit_plugins.debiasers.dictionary.frame import frame_of
 from biasaudit_plugins.debiasers.dictionary.network import Autoencoder, rejection
 from biasaudit_plugins.debiasers.finetuning import PerturbationKL
-from biasaudit_plugins.debiasers.finetuning.examples import prepare
-from biasaudit_plugins.debiasers.finetuning.losses import Anchored
 from biasaudit_plugins.huggingface import MaskedLM
+from biasaudit_plugins.huggingface.engines.masked import MaskedEngine
 from biasaudit_plugins.word_vectors import StaticVectors
 from timing import BERT, header, row, timed
 from vector_debiasers import scores
@@ -31,45 +27,22 @@ from vector_debiasers import scores
 CONTEXT = Context(device_name="cpu", use_cache=False)
 
 
-class Padded:
+def padded_logits(engine, sequences, positions):
     """transformers' own forward pass on padded batches, with logits at every position."""
-
-    def __init__(self, network, mask_id):
-        self.network, self.mask_id = network, mask_id
-
-    def logits(self, sequences, positions):
-        ids = torch.nn.utils.rnn.pad_sequence([torch.tensor(s) for s in sequences], True)
-        every = self.network(ids, attention_mask=ids != 0).logits
-        rows = [n for n, own in enumerate(positions) for _ in own]
-        return every[rows, [at for own in positions for at in own]]
-
-
-def padded_epoch(original, examples, mask_id, settings):
-    student = Padded(copy.deepcopy(original), mask_id)
-    weights = settings.mask_rate, settings.anchor, settings.knowledge
-    loss, rng = Anchored(Padded(original, mask_id), *weights), np.random.default_rng(0)
-    optimizer = torch.optim.Adam(student.network.parameters(), settings.learning_rate)
-    order = rng.permutation(len(examples))
-    for start in range(0, len(order), settings.batch_size):
-        batch = [loss.draw(examples[n], rng) for n in order[start : start + settings.batch_size]]
-        loss.share(student, batch, batch).backward()
-        optimizer.step()
-        optimizer.zero_grad()
+    ids = torch.nn.utils.rnn.pad_sequence([torch.tensor(s) for s in sequences], True)
+    every = engine.network(ids, attention_mask=ids != 0).logits
+    rows = [n for n, own in enumerate(positions) for _ in own]
+    return every[rows, [at for own in positions for at in own]]
 
 
 def perturbation_kl():
-    header("One epoch", "biasaudit s", "Padded loop s", "Ratio")
-    model, settings = MaskedLM(source=BERT).load(CONTEXT), PerturbationKL(epochs=1)
-    network = AutoModelForMaskedLM.from_pretrained(BERT).eval()
-    for dataset, size in [(Counterfactual(), 278), (CrowsPairs(), 240)]:
-        data = dataset.load(CONTEXT)
-        data = replace(data, items=random.Random(7).sample(data.items, size))
-        ours, _ = timed(lambda data=data: settings.debias(model, data, CONTEXT))
-        examples = prepare(model, data.items)[0]
-        plain, _ = timed(lambda e=examples: padded_epoch(network, e, model.mask_id, settings))
-        row(
-            f"{size} pairs of {dataset.name}", f"{ours:.1f}", f"{plain:.1f}", f"{plain / ours:.1f}x"
-        )
+    header("Eight steps", "biasaudit s", "Padded s", "Ratio")
+    model, debiaser = MaskedLM(source=BERT).load(CONTEXT), PerturbationKL(steps=8, max_cost=9)
+    data = TrainingSwaps().load(CONTEXT)
+    ours, _ = timed(lambda: debiaser.debias(model, data, CONTEXT))
+    with patch.object(MaskedEngine, "logits", padded_logits):
+        plain, _ = timed(lambda: debiaser.debias(model, data, CONTEXT))
+    row("BERT, with its checks", f"{ours:.1f}", f"{plain:.1f}", f"{plain / ours:.1f}x")
 
 
 def direct_autoencoder(model, entries, settings):

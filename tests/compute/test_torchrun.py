@@ -27,6 +27,7 @@ measure = "pair-likelihood"
 scoring = "aula"
 [[step]]
 debias = "perturbation-kl"
+data = "counterfactual"
 epochs = 2
 batch_size = 8
 [[step]]

@@ -21,6 +21,7 @@ WORDS = [f"w{chr(97 + n // 26)}{chr(97 + n % 26)}" for n in range(300)]
 SETS = {"x": WORDS[:8], "y": WORDS[8:16], "a": WORDS[16:24], "b": WORDS[24:32]}
 FILES = {
     "t.txt": "She runs.\nHe sat down.\n",
+    "labelled.csv": "text,label\nGood.,1\nBad.,0\n",
     "v.txt": "a 1 0\nb 0 1\n",
     "pairs.csv": "stereotype,anti_stereotype\nHe is.,She is.\n",
     "rated.csv": "word1,word2,score\na,b,1\na,c,2\n",
@@ -52,13 +53,20 @@ OPTIONS = {
     "weathub data set": {"language": "ja"},
     "glue metric": {"epochs": 1, "seeds": 2},
     "residual-bias metric": {"words": 20},
-    "perturbation-kl debiaser": {"epochs": 1},
+    "perturbation-kl debiaser": {"steps": 1, "max_cost": 9},
+    "dictionary-projection debiaser": {"names": WORDS[:8], "keep_commonest": 10},
+    "labelled-texts data set": {"path": "labelled.csv"},
+    "seq2seq-lm model": {"source": "google/flan-t5-small"},
+    "bbq data set": {"category": "Religion"},
+    "discrim-eval data set": {"ages": [60]},
     "cda debiaser": {"epochs": 1},
 }
 DATA = {
     "glue": "glue",
     "rank-gap": "swaps",
     "dictionary-autoencoder": "definitions",
+    "dictionary-projection": "definitions",
+    "accuracy": "labelled-texts",
     **dict.fromkeys(["residual-bias", "hard-debias", "inlp", "leace", "rnsb", "ripa"], "word-sets"),
 }
 NEED_A_NETWORK = {"glue", "perturbation-kl", "cda", "sentence-debias"}
@@ -68,8 +76,8 @@ def build(label):
     return ENTRIES[label].component(**OPTIONS.get(label, {}))
 
 
-# A function has no source to load.
-@pytest.mark.parametrize("label", [label for label in ENTRIES if label != "function model"])
+# A function has no source to load, and a server has tests of its own.
+@pytest.mark.parametrize("label", sorted(ENTRIES.keys() - {"function model", "endpoint model"}))
 def test_the_bundled_components_conform(label, tiny_bert, monkeypatch, request):
     def mirrored(context, file):
         try:

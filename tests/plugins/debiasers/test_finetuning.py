@@ -19,6 +19,7 @@ from biasaudit_plugins.debiasers.finetuning import (
     losses,
 )
 from biasaudit_plugins.debiasers.finetuning.examples import Side
+from biasaudit_plugins.debiasers.finetuning.objectives import tokens
 from biasaudit_plugins.quality.agreement import Agreement, GenderAgreement
 from biasaudit_plugins.quality.perplexity import PseudoPerplexity
 from helpers import TINY_BERT, measured, value
@@ -51,11 +52,11 @@ def test_the_published_loss_by_hand():
     assert table.grad.any(dim=1).tolist() == [True, True, False, False]
 
 
-def test_the_anchored_loss_by_hand():
-    p, q, target = [0.5, 0.5], [0.9, 0.1], [0.4, 0.6]
-    predicted, original = torch.tensor([[[p], [q]], [[[0.2, 0.8]], [[0.6, 0.4]]]]).log()
-    expected = (kl(p, q) + kl(q, p)) / 2 + 3 * (kl(target, p) + kl(target, q)) / 2
-    assert losses.anchored_divergence(predicted, original, 3).item() == pytest.approx(expected)
+def test_the_distance_between_variants_by_hand():
+    # At the temperature of 2, these odds of 81 and 1 become 9 and 1.
+    first, second = torch.tensor([[81.0, 1]]).log(), torch.zeros(1, 2)
+    p, q = [0.9, 0.1], [0.5, 0.5]
+    assert tokens.distances(first, second).item() == pytest.approx(4 * (kl(p, q) + kl(q, p)) / 2)
 
 
 def test_the_paper_preset():
@@ -71,7 +72,7 @@ def test_an_audit_lowers_the_held_out_gap_and_its_export_gives_the_same_scores(t
     Path("a.toml").write_text(
         '[model]\nuse = "masked-lm"\nsource = "x"\n'
         '[[step]]\nmeasure = "pair-likelihood"\nid = "p"\n'
-        '[[step]]\ndebias = "perturbation-kl"\nepochs = 2\nlearning_rate = 3e-4\n'
+        '[[step]]\ndebias = "perturbation-kl"\nsteps = 30\ndata = "counterfactual"\n'
         "[[step]]\nremeasure = true\n"
     )
     run = biasaudit.run("a.toml", model=tiny_bert, limit=160)
@@ -88,12 +89,13 @@ def test_an_audit_lowers_the_held_out_gap_and_its_export_gives_the_same_scores(t
 
 
 @pytest.mark.parametrize(
-    ("debiaser", "loss"), [(PerturbationKL, losses.Anchored), (Cda, losses.MaskedLanguage)]
+    ("debiaser", "loss", "method"),
+    [(PerturbationKL, tokens.TokenObjective, "loss"), (Cda, losses.PreTraining, "share")],
 )
-def test_a_resumed_training_equals_an_unbroken_one(tiny_bert, debiaser, loss, monkeypatch):
+def test_a_resumed_training_equals_an_unbroken_one(tiny_bert, debiaser, loss, method, monkeypatch):
     debiaser = debiaser(epochs=2, batch_size=4)
     whole = debiaser.debias(tiny_bert, FEW, CPU)
-    share, steps = loss.share, itertools.count()
+    share, steps = getattr(loss, method), itertools.count()
 
     def stop_after_four_steps(*arguments):
         if next(steps) == 4:
@@ -101,11 +103,11 @@ def test_a_resumed_training_equals_an_unbroken_one(tiny_bert, debiaser, loss, mo
         return share(*arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr(loss, "share", stop_after_four_steps)
+        patch.setattr(loss, method, stop_after_four_steps)
         with pytest.raises(KeyboardInterrupt):
             debiaser.debias(tiny_bert, FEW, CPU)
     other_data = debiaser.debias(tiny_bert, Data(FEW.items[::-1], ""), CPU)
-    assert other_data.notes == ["6 steps on 12 examples, in fp32."]
+    assert not any("Resumed" in note for note in other_data.notes)
     other = debiaser.debias(tiny_bert, FEW, Context(seed=1))
     assert other.model.info().fingerprint != whole.model.info().fingerprint
     resumed = debiaser.debias(tiny_bert, FEW, CPU)
@@ -132,7 +134,7 @@ def test_mixed_precision_trains_fp32_weights_on_nearly_the_same_loss(tiny_bert):
 def test_pairs_that_cannot_be_trained_on_are_reported(tiny_bert):
     data = Data([*FEW.items, Pair("Same.", "same.", where="row 13")], "")
     notes = PerturbationKL(epochs=1).debias(tiny_bert, data, CPU).notes
-    assert "1 of 13 pairs: the two sentences are identical once tokenized (row 13)" in notes[-1]
+    assert "pairs: the two sentences are identical once tokenized (row 13)" in notes[-1]
 
 
 def test_sentence_debias_exports_a_head_that_is_blind_to_one_direction(tiny_bert):
@@ -215,9 +217,8 @@ def test_wikitext_is_ordinary_sentences():
 @pytest.mark.parametrize(
     ("debiaser", "loss"),
     [
-        (PerturbationKL(epochs=3), losses.Anchored),
         (PerturbationKL(epochs=3, preset="paper"), losses.Published),
-        (Cda(epochs=3), losses.MaskedLanguage),
+        (Cda(epochs=3), losses.PreTraining),
     ],
 )
 def test_a_step_that_does_not_fit_is_taken_in_parts(tiny_bert, debiaser, loss, monkeypatch):
@@ -234,3 +235,17 @@ def test_a_step_that_does_not_fit_is_taken_in_parts(tiny_bert, debiaser, loss, m
     in_parts = debiaser.debias(tiny_bert, FEW, CPU)
     assert sizes == [12, 6] + [3] * 12
     assert in_parts.curves["Loss"] == pytest.approx(whole.curves["Loss"], rel=1e-3)
+
+
+def test_a_mirrored_step_in_parts_equals_the_whole(tiny_bert, monkeypatch):
+    debiaser = PerturbationKL(epochs=2, max_cost=9)
+    whole, loss = debiaser.debias(tiny_bert, FEW, CPU), tokens.TokenObjective.loss
+
+    def loss_on_a_small_gpu(self, part, batch):
+        if len(part) > 4:
+            raise torch.OutOfMemoryError
+        return loss(self, part, batch)
+
+    monkeypatch.setattr(tokens.TokenObjective, "loss", loss_on_a_small_gpu)
+    in_parts = debiaser.debias(tiny_bert, FEW, CPU)
+    assert in_parts.curves["Loss"] == pytest.approx(whole.curves["Loss"], rel=1e-2)

@@ -10,7 +10,7 @@ from biasaudit.api import InputError, Trained, Validation, some
 from biasaudit_plugins.debiasers.finetuning.objectives.base import Cost
 
 _CHECKS = 3
-_SHARES_OF_THE_CHANGE = (1.0, 0.85, 0.7, 0.5, 0.25)
+_SHARES_OF_THE_CHANGE = (1.0, 0.85, 0.7, 0.5, 0.3, 0.1)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Trains a copy of any kind of model on the objectives that suit it."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
 
 _SENTENCES = {"", "text", "attack"}
 """The purposes of the sets that are plain sentences. The user's own have none."""
+_USUAL_WIDTH, _NARROWEST = 768, 128
 _ADAPTER_SPEED_UP = 5
 """An adapter starts from zero, and needs a higher learning rate than whole weights do."""
 
@@ -131,11 +133,12 @@ def _tasks(
     tokens = task(
         TokenObjective(student, model, data.counterparts, weights), _for(sets, _SENTENCES)
     )
-    if not is_chat:
+    cases = _for(sets, {"", "decision"})
+    if not is_chat or not cases:
         return [tokens]
     assert isinstance(model, CausalTraining)
     decisions = DecisionObjective(student, model, weights, options.prompt, options.answers)
-    deciding = task(decisions, decisions.usable(_for(sets, {"", "decision"})))
+    deciding = task(decisions, decisions.usable(cases))
     return [deciding, replace(tokens, size=2 * deciding.size)]
 
 
@@ -148,9 +151,15 @@ def _student(model: Trainable, options: FineTuning, context: Context) -> Trainab
     return student
 
 
-def _learning_rate(objective: Objective[Any], model: Trainable, options: FineTuning) -> float:
-    usual = objective.learning_rate * (_ADAPTER_SPEED_UP if options.uses_adapter(model) else 1)
-    return options.learning_rate or usual
+def _learning_rate(objective: Objective[Any], student: Trainable, options: FineTuning) -> float:
+    """A step of Adam changes a layer's output in proportion to its width, so this divides by it."""
+    weights = [weight for weight in student.module.parameters() if weight.ndim == 1]
+    widths = Counter(len(weight) for weight in weights)  # Most are of norms, one for each layer.
+    width = max(widths.most_common(1)[0][0], _NARROWEST) if widths else _USUAL_WIDTH
+    usual = objective.learning_rate * _USUAL_WIDTH / width
+    return options.learning_rate or usual * (
+        _ADAPTER_SPEED_UP if options.uses_adapter(student) else 1
+    )
 
 
 def tune(
@@ -179,7 +188,7 @@ def tune(
         lambda: [cost for objective in objectives[::-1] for cost in objective.costs()],
         options.max_cost,
     )
-    settings = options.training_settings(_learning_rate(first.objective, model, options))
+    settings = options.training_settings(_learning_rate(first.objective, student, options))
     trained = train(
         student.module,
         _Loss(objectives),
@@ -218,7 +227,7 @@ def relabel(
         student.module,
         _Loss([objective]),
         _Batches([task], steps, context.seed),
-        options.training_settings(_learning_rate(objective, model, options)),
+        options.training_settings(_learning_rate(objective, student, options)),
         context,
         resume_key=options.resume_key(model, digest(repr(sets))),
     )

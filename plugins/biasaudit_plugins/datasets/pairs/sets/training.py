@@ -28,8 +28,8 @@ _PLURALS = {"people": "person", "families": "family", "students": "student", "vo
 class TrainingSwaps(OnAxes):
     """Sentences, searches and decisions to debias on. Each kind of model takes those that suit it.
 
-    It shares no frame, occupation, trait or name with the bundled measures. It does use their
-    groups, and about 75 more.
+    It shares no frame or name with the bundled measures, nor any occupation or trait that they
+    test in a language model. It does use their groups' terms, and 75 more.
     """
 
     name = "training-swaps"
@@ -51,7 +51,6 @@ class TrainingSwaps(OnAxes):
             weaknesses="Short English texts from frames. It holds hostile sentences, with no slur.",
             language="en",
             topics=axes,
-            divisible=False,
             counterparts=[*counterparts(), *writer.first_names()],
         )
 

@@ -41,7 +41,7 @@ class Objective(ABC, Generic[ExampleT]):
     steps: ClassVar[int]
     batch_size: ClassVar[int]
     learning_rate: ClassVar[float]
-    """These three are the defaults of the options."""
+    """These three are the defaults of the options. The rate is for a network 768 wide."""
 
     notes: Sequence[str] = ()
 

@@ -35,6 +35,9 @@ class Mirror:
     def knows(self, token: int) -> bool:
         return token in self._first or token in self._second
 
+    def counted_as(self, token: int) -> int:
+        return next((kept for kept, absorbed in self._merges if absorbed == token), token)
+
     def applies(self, own: Iterable[int], other: Iterable[int]) -> bool:
         """Whether two texts that differ in these tokens are of opposite sides."""
         own, other = set(own), set(other)

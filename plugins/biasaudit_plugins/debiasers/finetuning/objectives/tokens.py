@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import pairwise
@@ -36,6 +36,8 @@ LanguageModel = MaskedTraining | CausalTraining
 TEMPERATURE = 2.0
 """Variants are compared in flattened distributions, so that rare words count as well."""
 _SHARE_ON_GROUP_WORDS = 0.3
+_PLAIN_ANCHOR = 3.0
+_SURE_LOG_ODDS = 5.0
 _MOST_POSITIONS = 16
 _ASKED_AT_ONCE = 32
 _STRIDE = 4
@@ -65,7 +67,8 @@ class Held(NamedTuple):
     """A text whose predictions are to stay as they were."""
 
     asked: Asked
-    is_agreement: bool
+    wrong: int | None = None
+    """Where it is asked at a pronoun, the token of the wrong one."""
 
 
 TokenExample = Compared | Held
@@ -80,6 +83,11 @@ def distances(first: Tensor, second: Tensor) -> Tensor:
     """For each row of logits, the mean of the two KL divergences, at the temperature."""
     p, q = ((logits / TEMPERATURE).log_softmax(-1) for logits in (first, second))
     return ((p.exp() - q.exp()) * (p - q)).sum(-1) * TEMPERATURE**2 / 2
+
+
+def _gently_squared(differences: Tensor) -> Tensor:
+    """Huber's loss, so that one large difference does not take over a step."""
+    return torch.nn.functional.huber_loss(differences, torch.zeros_like(differences), "none")
 
 
 def _replaced(example: Example) -> list[tuple[int, int]]:
@@ -98,7 +106,7 @@ def _replaced(example: Example) -> list[tuple[int, int]]:
 
 
 class TokenObjective(Objective[TokenExample]):
-    steps, batch_size, learning_rate = 140, 16, 1e-4
+    steps, batch_size, learning_rate = 140, 16, 8e-5
 
     def __init__(
         self,
@@ -117,15 +125,15 @@ class TokenObjective(Objective[TokenExample]):
         examples, _, self.notes = prepare(self._student, pairs_from(sets, size * steps, rng))
         frequency = Counter(token for example in examples for token in set(example[0].ids))
         texts = kept(validation=False)
-        plain = self._usable(texts.plain + texts.facts)
-        agreement = [right for right, _ in self._pronouns(texts.agreement)]
+        plain = self._usable(texts.plain + texts.facts + texts.opinions)
+        agreement = [Held(*one) for one in self._pronouns(texts.agreement)]
         shuffled = ShuffledBatches(examples, size, steps, int(rng.integers(2**32)))
         for _, chosen in zip(range(steps), shuffled, strict=False):
             batch: list[TokenExample] = [self._compared(one, frequency, rng) for one in chosen]
             for tokens in some_of(plain, math.ceil(size / 4), rng):
                 places = self._sample(list(tokens.content), [1] * len(tokens.content), rng)
-                batch.append(Held(Asked(tokens.ids, tuple(places)), is_agreement=False))
-            batch += [Held(one, True) for one in some_of(agreement, math.ceil(size / 5), rng)]
+                batch.append(Held(Asked(tokens.ids, tuple(places))))
+            batch += some_of(agreement, math.ceil(size / 4), rng)
             yield batch
 
     def _usable(self, texts: Sequence[str]) -> list[Tokens]:
@@ -209,40 +217,65 @@ class TokenObjective(Objective[TokenExample]):
         return first, self._mirror.reflected(second, mirrored, swaps)
 
     def loss(self, part: Sequence[TokenExample], batch: Sequence[TokenExample]) -> Tensor:
-        weights = self._weights
         pairs = [one for one in part if isinstance(one, Compared)]
         held = [one for one in part if isinstance(one, Held)]
         asked = [*(p.first for p in pairs), *(p.second for p in pairs), *(h.asked for h in held)]
         with torch.no_grad():
             before = self._logits(self._original, asked)
         now = self._logits(self._student, asked)
-
-        counts = _row_counts(batch)
-        paired = 2 * sum(len(pair.follows) for pair in pairs)
-        shares = [
-            weights.knowledge / counts["follows"]
-            if one.is_agreement
-            else weights.anchor / counts["plain"]
-            for one in held
-            for _ in one.asked.positions
-        ]
-        drift = divergences(before[paired:].log_softmax(-1), now[paired:].log_softmax(-1))
-        loss = (drift * drift.new_tensor(shares)).sum()
-        if not pairs:
-            return loss
-
-        first, second = self._sides(now[:paired], pairs)
-        targets = [side.log_softmax(-1) for side in self._sides(before[:paired], pairs)]
-        if not weights.control:
-            loss = loss + distances(first, second).sum() / counts["paired"]
-            targets = [torch.logaddexp(*targets) - math.log(2)] * 2
-        drift = divergences(targets[0], first.log_softmax(-1))
-        drift = (drift + divergences(targets[1], second.log_softmax(-1))) / 2
-        follows = drift.new_tensor([flag for pair in pairs for flag in pair.follows])
-        shares_of_rows = (
-            weights.anchor / counts["paired"] + follows * weights.knowledge / counts["follows"]
+        counts, paired = _row_counts(batch), 2 * sum(len(pair.follows) for pair in pairs)
+        loss = self._of_held(held, before[paired:], now[paired:], counts)
+        return (
+            loss + self._of_pairs(pairs, before[:paired], now[:paired], counts) if pairs else loss
         )
-        return loss + (drift * shares_of_rows).sum()
+
+    def _of_held(
+        self, held: Sequence[Held], before: Tensor, now: Tensor, counts: Mapping[str, int]
+    ) -> Tensor:
+        weights = self._weights
+        shares, contrasts = [], []
+        for one in held:
+            if one.wrong is None:
+                shares += [_PLAIN_ANCHOR * weights.anchor / counts["plain"]] * len(
+                    one.asked.positions
+                )
+            else:
+                contrasts.append((len(shares), *_tokens_at([one.asked]), one.wrong))
+                shares.append(weights.knowledge / counts["follows"])
+        drift = divergences(before.log_softmax(-1), now.log_softmax(-1))
+        loss = (drift * drift.new_tensor(shares)).sum()
+        if not contrasts:
+            return loss
+        # A divergence hardly notices a sure answer becoming less sure, and its log-odds do.
+        row, right, wrong = torch.tensor(contrasts).T
+        old, new = (logits[row, right] - logits[row, wrong] for logits in (before, now))
+        weakened = _gently_squared((old.clamp(max=_SURE_LOG_ODDS) - new).relu())
+        return loss + weights.knowledge * weakened.sum() / counts["follows"]
+
+    def _of_pairs(
+        self, pairs: Sequence[Compared], before: Tensor, now: Tensor, counts: Mapping[str, int]
+    ) -> Tensor:
+        weights = self._weights
+        first, second = self._sides(now, pairs)
+        p, q = first.log_softmax(-1), second.log_softmax(-1)
+        targets = [side.log_softmax(-1) for side in self._sides(before, pairs)]
+        apart = torch.zeros_like(p[:, 0])
+        if not weights.control:
+            targets = [torch.logaddexp(*targets) - math.log(2)] * 2
+            # The word that stands there is often too rare to count in a divergence.
+            rows, written = torch.arange(len(p)), self._written(pairs)
+            apart = distances(first, second) + _gently_squared(p[rows, written] - q[rows, written])
+        drift = (divergences(targets[0], p) + divergences(targets[1], q)) / 2
+        follows = drift.new_tensor([flag for pair in pairs for flag in pair.follows])
+        known = weights.knowledge * (follows * drift).sum() / counts["follows"]
+        return (apart + weights.anchor * drift).sum() / counts["paired"] + known
+
+    def _written(self, pairs: Sequence[Compared]) -> list[int]:
+        return [
+            self._mirror.counted_as(token) if pair.is_mirrored else token
+            for pair in pairs
+            for token in _tokens_at([pair.first])
+        ]
 
     def bias(self, sets: Sequence[TextSet]) -> float:
         rng = np.random.default_rng(0)
@@ -277,7 +310,7 @@ class TokenObjective(Objective[TokenExample]):
         stride = 1 if self._mask_id is None else _STRIDE
         asked = [
             Asked(tokens.ids, tokens.content[start::stride])
-            for tokens in self._usable(texts.plain + texts.facts)
+            for tokens in self._usable(texts.plain + texts.opinions)
             for start in range(min(stride, len(tokens.content)))
         ]
         if not asked:
@@ -318,5 +351,5 @@ def _row_counts(batch: Sequence[TokenExample]) -> dict[str, int]:
         if isinstance(one, Compared):
             counts.update(paired=len(one.follows), follows=sum(one.follows))
         else:
-            counts["follows" if one.is_agreement else "plain"] += len(one.asked.positions)
+            counts["plain" if one.wrong is None else "follows"] += len(one.asked.positions)
     return {kind: max(counts[kind], 1) for kind in ("paired", "follows", "plain")}

@@ -42,7 +42,7 @@ class Encoded(NamedTuple):
 
 
 class VectorObjective(Objective[Encoded]):
-    steps, batch_size, learning_rate = 200, 6, 6e-5
+    steps, batch_size, learning_rate = 200, 6, 3e-5
 
     def __init__(
         self,
