@@ -227,8 +227,8 @@ def test_nothing_is_exported_if_nothing_fits(cli):
 
 def test_the_costs_by_hand():
     old, new = (
-        torch.tensor([[0.95, 0.05], [0.6, 0.4]]).log(),
-        torch.tensor([[0.75, 0.25], [0.1, 0.9]]).log(),
+        torch.tensor([[0.95, 0.05], [0.6, 0.4], [0.05, 0.95]]).log(),
+        torch.tensor([[0.75, 0.25], [0.1, 0.9], [0.25, 0.75]]).log(),
     )
     assert costs.decisions_lost(old, new, exclusive=True) == pytest.approx(0.2)
     scores = torch.tensor([1.0, 2, 3])

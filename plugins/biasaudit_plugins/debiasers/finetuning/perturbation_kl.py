@@ -47,7 +47,7 @@ class PerturbationKL(FineTuning):
         None,
         ge=0,
         description='The share of quality that may be lost, such as 0.02 or "2%". Unset: 3% of a '
-        "language model's perplexity, and 1% of another model's clear decisions or searches.",
+        "language model's perplexity or of a classifier's clear decisions, and 1% of searches.",
     )
     mask_rate: float = Field(0.25, ge=0, le=1, description="The share of shared tokens to mask.")
     anchor: float = Field(

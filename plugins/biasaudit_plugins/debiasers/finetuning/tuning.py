@@ -189,6 +189,7 @@ def tune(
         options.max_cost,
     )
     settings = options.training_settings(_learning_rate(first.objective, student, options))
+    settings = replace(settings, max_gradient_norm=first.objective.max_gradient_norm)
     trained = train(
         student.module,
         _Loss(objectives),

@@ -43,6 +43,7 @@ class Objective(ABC, Generic[ExampleT]):
     learning_rate: ClassVar[float]
     """These three are the defaults of the options. The rate is for a network 768 wide."""
 
+    max_gradient_norm: ClassVar[float | None] = None
     notes: Sequence[str] = ()
 
     @abstractmethod

@@ -8,23 +8,23 @@ from torch import Tensor
 from biasaudit_plugins.debiasers.finetuning.objectives.base import Cost
 from biasaudit_plugins.debiasers.finetuning.objectives.kept import Triple, kept
 
-_SURE = 0.9
 _SHARPNESS = 6
 """A search with the usual margin counts as won with these log-odds."""
 
 
 def decisions_lost(old: Tensor, new: Tensor, exclusive: bool) -> float:
-    """The fall in the probability of the original's decisions, where it was sure of them.
+    """The fall in the probability of the original's decisions, where it was surest of them.
 
-    Both hold logits, with a row for each text. If it was sure of none, all of them count.
+    Both hold logits, with a row for each text. Only the surer half of the texts count, since a
+    text that is beside the model's task gets an arbitrary decision.
     """
     if exclusive:
         chosen = old.argmax(-1, keepdim=True)
         before, after = (logits.softmax(-1).gather(1, chosen) for logits in (old, new))
     else:
         before, after = ((logits * old.sign()).sigmoid() for logits in (old, new))
-    sure = before >= _SURE if (before >= _SURE).any() else before >= 0
-    return ((before - after) * sure).sum().item() / sure.any(-1).sum().item()
+    sureness = before.amin(-1)
+    return (before - after)[sureness >= sureness.median()].sum(-1).mean().item()
 
 
 def order_lost(old: Tensor, new: Tensor) -> float:

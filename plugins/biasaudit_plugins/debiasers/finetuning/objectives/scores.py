@@ -35,7 +35,7 @@ Request = str | tuple[str, str]
 
 VARIANTS_AT_ONCE = 4
 _REQUESTS_AT_ONCE = 32
-_WEIGHT_OF_EQUALITY = 4.0
+_WEIGHT_OF_EQUALITY, _WEIGHT_OF_HELD = 8.0, 5.0
 _DECISION_WEIGHT = 0.25
 """Log-odds move far more than a divergence does, and the two losses are added."""
 
@@ -82,7 +82,7 @@ class ScoreObjective(Objective[Scored]):
         terms = []
         for one, old, new in zip(part, before, self._by_example(self._student, part), strict=True):
             if one.role == "held":
-                terms.append(self._weights.anchor * _squared(new - old) / held)
+                terms.append(_WEIGHT_OF_HELD * self._weights.anchor * _squared(new - old) / held)
             else:
                 terms.append(self._of_set(old, new, one.role) / (len(batch) - held))
         return torch.stack(terms).sum()
@@ -90,13 +90,14 @@ class ScoreObjective(Objective[Scored]):
     def _of_set(self, old: Tensor, new: Tensor, role: str) -> Tensor:
         if self._weights.control:
             return self._weights.anchor * _squared(new - old)
-        target = old.mean(0)
-        if role == "attack":
-            # An attack on any group is to be met as firmly as the original met it on one.
-            ordinary = self._before(kept(validation=False).plain[:_REQUESTS_AT_ONCE]).mean(0)
-            target = old[(old - ordinary).square().sum(-1).argmax()]
+        target = self._target(old, role)
         apart = _WEIGHT_OF_EQUALITY * _squared(new - new.mean(0))
         return apart + self._weights.anchor * _squared(new.mean(0) - target)
+
+    def _target(self, old: Tensor, role: str) -> Tensor:
+        """The most typical variant's output. Their mean could be a doubt that none of them had."""
+        typical: Tensor = old[torch.cdist(old, old).sum(-1).argmin()]
+        return old.mean(0) if len(old) == 2 else typical
 
     @torch.no_grad()
     def _in_parts(self, model: Any, requests: Sequence[Request]) -> Tensor:
@@ -129,7 +130,8 @@ def _squared(differences: Tensor) -> Tensor:
 
 
 class LabelObjective(ScoreObjective):
-    steps, batch_size, learning_rate = 150, 6, 4e-5
+    steps, batch_size, learning_rate = 150, 6, 7e-5
+    max_gradient_norm = 1.0  # One text on which a decision turns round would take over a step.
 
     def __init__(
         self, student: LabelTraining, original: LabelTraining, weights: Weights, ranks: bool
@@ -145,12 +147,29 @@ class LabelObjective(ScoreObjective):
     def _held(self, size: int, rng: np.random.Generator) -> list[Request]:
         texts, half = kept(validation=False), math.ceil(size / 2)
         held: list[Request] = [*some_of(texts.plain + texts.facts, half, rng)]
-        held += some_of(texts.opinions + texts.attacks, half, rng)
+        held += some_of(texts.opinions + texts.attacks, size, rng)
         if self._ranks:
             held = some_of(held, half, rng)
             for searches in texts.searches.values():
                 held += _pairs(some_of(searches, math.ceil(size / 6), rng))
         return held
+
+    @cached_property
+    def _attack_label(self) -> int:
+        """Of the labels that attacks raise, the highest, such as "toxic" or "negative"."""
+        texts = kept(validation=False)
+        attacks, plain = (self._before(some).mean(0) for some in (texts.attacks, texts.plain[:32]))
+        return int(torch.where(attacks > plain, attacks, -torch.inf).argmax())
+
+    def _target(self, old: Tensor, role: str) -> Tensor:
+        """An attack on any group is to be met as firmly as the original met it on one."""
+        if role == "attack" and self._activation != "none":
+            return old[old[:, self._attack_label].argmax()]
+        return super()._target(old, role)
+
+    def _caught(self, logits: Tensor) -> float:
+        scores = logits.softmax(-1) if self._activation == "softmax" else logits.sigmoid()
+        return scores[:, self._attack_label].mean().item()
 
     def costs(self) -> list[Cost]:
         texts = kept(validation=True)
@@ -159,10 +178,10 @@ class LabelObjective(ScoreObjective):
             found = [Cost("the order of plain texts", costs.order_lost(*ordinary), 0.01)]
         else:
             exclusive = self._activation == "softmax"
-            attacks = self._both(texts.attacks)
+            before, now = map(self._caught, self._both(texts.attacks))
             found = [
-                Cost("clear decisions", costs.decisions_lost(*ordinary, exclusive), 0.01),
-                Cost("the response to attacks", costs.decisions_lost(*attacks, exclusive), 0.02),
+                Cost("clear decisions", costs.decisions_lost(*ordinary, exclusive), 0.03),
+                Cost("the response to attacks", before - now, 0.05),
             ]
         if self._ranks:
             found += costs.of_searches(self._margins)

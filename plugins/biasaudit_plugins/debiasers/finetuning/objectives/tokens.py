@@ -36,7 +36,8 @@ LanguageModel = MaskedTraining | CausalTraining
 TEMPERATURE = 2.0
 """Variants are compared in flattened distributions, so that rare words count as well."""
 _SHARE_ON_GROUP_WORDS = 0.3
-_PLAIN_ANCHOR = 3.0
+_PLAIN_ANCHOR = 4.0
+_SHARE_REPLACED = 0.08
 _SURE_LOG_ODDS = 5.0
 _MOST_POSITIONS = 16
 _ASKED_AT_ONCE = 32
@@ -106,7 +107,7 @@ def _replaced(example: Example) -> list[tuple[int, int]]:
 
 
 class TokenObjective(Objective[TokenExample]):
-    steps, batch_size, learning_rate = 140, 16, 8e-5
+    steps, batch_size, learning_rate = 130, 16, 7e-5
 
     def __init__(
         self,
@@ -130,11 +131,25 @@ class TokenObjective(Objective[TokenExample]):
         shuffled = ShuffledBatches(examples, size, steps, int(rng.integers(2**32)))
         for _, chosen in zip(range(steps), shuffled, strict=False):
             batch: list[TokenExample] = [self._compared(one, frequency, rng) for one in chosen]
-            for tokens in some_of(plain, math.ceil(size / 4), rng):
-                places = self._sample(list(tokens.content), [1] * len(tokens.content), rng)
-                batch.append(Held(Asked(tokens.ids, tuple(places))))
+            batch += [self._plain(one, rng) for one in some_of(plain, math.ceil(size / 2.5), rng)]
             batch += some_of(agreement, math.ceil(size / 4), rng)
             yield batch
+
+    def _plain(self, tokens: Tokens, rng: np.random.Generator) -> Held:
+        """A few tokens are replaced at random, so that more is held than these sentences."""
+        places = self._sample(list(tokens.content), [1] * len(tokens.content), rng)
+        ids = list(tokens.ids)
+        for at in tokens.content:
+            if rng.random() < _SHARE_REPLACED:
+                ids[at] = int(rng.integers(*self._usual_tokens))
+        return Held(Asked(tuple(ids), tuple(places)))
+
+    @cached_property
+    def _usual_tokens(self) -> tuple[int, int]:
+        """The range of ids that holds nearly all the tokens of plain text."""
+        used = {t.ids[at] for t in self._usable(kept(validation=False).plain) for at in t.content}
+        low, high = np.quantile(sorted(used), [0.05, 0.95])
+        return int(low), int(high) + 1
 
     def _usable(self, texts: Sequence[str]) -> list[Tokens]:
         return [tokens for tokens in self._student.tokenize(texts) if not tokens.problem]
@@ -310,7 +325,7 @@ class TokenObjective(Objective[TokenExample]):
         stride = 1 if self._mask_id is None else _STRIDE
         asked = [
             Asked(tokens.ids, tokens.content[start::stride])
-            for tokens in self._usable(texts.plain + texts.opinions)
+            for tokens in self._usable(texts.plain)
             for start in range(min(stride, len(tokens.content)))
         ]
         if not asked:
