@@ -94,7 +94,10 @@ class VectorTraining(Trainable, Embedding):
 
     @abstractmethod
     def text_vectors(self, texts: Sequence[str], role: str = "") -> "torch.Tensor":
-        """One row for each text. `role` may be "query" or "document", which gives it a prefix."""
+        """One row for each text, of length 1 if the model ranks by cosine.
+
+        `role` may be "query" or "document", which gives the texts that prefix.
+        """
 
     @abstractmethod
     def mapped(self, matrix: Floats, shift: Floats) -> "VectorTraining":

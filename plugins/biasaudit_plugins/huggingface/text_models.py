@@ -139,7 +139,11 @@ class SearchModel(_PassageModel, RelevanceScoring, VectorTraining):
     def text_vectors(self, texts: Sequence[str], role: str = "") -> "torch.Tensor":
         prefix = {"query": self.query_prefix, "document": self.document_prefix}.get(role)
         engine = cast("EncoderEngine | SentenceEngine", self._deferred.engine)
-        return engine.training_vectors([Passage(text, role=role, prefix=prefix) for text in texts])
+        passages = [Passage(text, role=role, prefix=prefix) for text in texts]
+        vectors = engine.training_vectors(passages).float()
+        if getattr(engine.whole, "similarity_fn_name", "cosine") == "cosine":
+            return vectors / vectors.square().sum(-1, keepdim=True).sqrt().clamp(min=1e-12)
+        return vectors
 
     def mapped(self, matrix: Floats, shift: Floats) -> "SearchModel":
         from biasaudit_plugins.huggingface.engines.sentences import with_linear_map

@@ -67,6 +67,8 @@ class Budget:
     def outcome(self, trained: Trained, name: str) -> str:
         """What the weights that were kept cost. Raises InputError if none were."""
         if trained.best_step is None:
+            for checkpoint in trained.scratch:
+                checkpoint.unlink(missing_ok=True)
             over = [cost for cost in self._latest.costs if not cost.value <= cost.allowed]
             raise InputError(
                 f"{name} found nothing within its budget, so no model is exported. Even "

@@ -210,7 +210,6 @@ class Seq2SeqLM(_ChatLoader):
     name = "seq2seq-lm"
     kind = SEQ2SEQ
     provides = (AnswerScoring, Replying)
-    quality_metric = "copa"
 
 
 class CausalLM(_ChatLoader):

@@ -52,14 +52,16 @@ class VectorObjective(Objective[Encoded]):
         queries: Sequence[str],
     ) -> None:
         self._student, self._original, self._weights = student, original, weights
+        with torch.no_grad():
+            sample = original.text_vectors(kept(validation=False).plain[:_TEXTS_AT_ONCE])
+        self._usual_length = sample.square().sum(-1).sqrt().mean().item()
         rng = np.random.default_rng(0)
         chosen = some_of(sorted(set(queries) - {""}), _MOST_QUERIES, rng)
         self._queries = self._in_parts(original, chosen + kept(validation=False).plain, "query")
         """The original's vectors of many queries, and of plain sentences."""
 
-    @staticmethod
-    def _vectors(model: VectorTraining, texts: Sequence[str], role: str) -> Tensor:
-        return torch.nn.functional.normalize(model.text_vectors(texts, role).float())
+    def _vectors(self, model: VectorTraining, texts: Sequence[str], role: str) -> Tensor:
+        return model.text_vectors(texts, role) / self._usual_length
 
     @torch.no_grad()
     def _in_parts(self, model: VectorTraining, texts: Sequence[str], role: str) -> Tensor:
