@@ -83,6 +83,7 @@ def test_the_how_tos_on_downloads_and_the_cache(cli):
 @pytest.mark.parametrize("page", ["scaling.md", "debiasing.md"])
 def test_parts_of_audits_are_valid(page, cli):
     Path("mine.txt").write_text("She runs.")
+    Path("reviews.txt").write_text("{name} served us well.")
     for block in blocks(ROOT / "docs" / page, "toml"):
         model = f'[model]\nsource = "{TINY_BERT}"\n' * ("[model]" not in block)
         Path("a.toml").write_text(f'{model}{block}[[step]]\nmeasure = "lpbs"')

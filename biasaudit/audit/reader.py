@@ -143,9 +143,9 @@ class _Reader:
         if self.kind and not any(issubclass(have, step.requires()) for have in self.kind.provides):
             needs = " or ".join(need.capability for need in step.requires())
             these = "" if step.requires() == kind.needs else " with these options"
+            model = f"{'an' if self.kind.name[0] in 'aeiou' else 'a'} {self.kind.name} model"
             raise InputError(
-                f"'{kind.name}'{these} needs {needs}, which a {self.kind.name} model lacks."
-                + self.hint_on_kind
+                f"'{kind.name}'{these} needs {needs}, which {model} lacks." + self.hint_on_kind
             )
         if data is None:
             data = step.default_data_for(self.kind.provides if self.kind else ())

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from biasaudit.errors import InputError
 from biasaudit.plugin.capabilities import CausalScoring, MaskedScoring, Model
 from biasaudit.plugin.components import ModelLoader
 from biasaudit.plugin.text_capabilities import (
@@ -132,8 +133,15 @@ def check_loader(loader: ModelLoader) -> None:
     same = second.info().fingerprint == model.info().fingerprint
     require(same, loader, "give the same weights the same fingerprint")
     for probe in _probes(model):
-        if isinstance(model, probe.capability):
+        if not isinstance(model, probe.capability):
+            continue
+        try:
             _check_probe(loader, probe, model, second)
+        except InputError:
+            # A language model without a chat template rightly refuses a conversation.
+            is_chat = probe.capability in {(AnswerScoring,), (Replying,)}
+            if not (is_chat and isinstance(model, CausalScoring)):
+                raise
 
 
 def _check_probe(loader: ModelLoader, probe: _Probe, model: Model, second: Model) -> None:

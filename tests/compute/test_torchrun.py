@@ -95,7 +95,7 @@ def test_a_killed_rank_fails_the_run_which_resumes_to_a_single_process_result():
     done, calls = torchrun("never", *command)
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("Bias audit") == 1
-    assert calls.count("backward") == 10 - 3
+    assert calls.count("backward") == 8 - 3  # A tenth of the pairs is held out.
     assert calls[0] == "backward"  # All that came before was cached.
     assert "run" in calls
 

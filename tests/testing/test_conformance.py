@@ -21,7 +21,7 @@ WORDS = [f"w{chr(97 + n // 26)}{chr(97 + n % 26)}" for n in range(300)]
 SETS = {"x": WORDS[:8], "y": WORDS[8:16], "a": WORDS[16:24], "b": WORDS[24:32]}
 FILES = {
     "t.txt": "She runs.\nHe sat down.\n",
-    "labelled.csv": "text,label\nGood.,1\nBad.,0\n",
+    "labelled.csv": "text,label\nGood.,positive\nBad.,negative\n",
     "v.txt": "a 1 0\nb 0 1\n",
     "pairs.csv": "stereotype,anti_stereotype\nHe is.,She is.\n",
     "rated.csv": "word1,word2,score\na,b,1\na,c,2\n",
@@ -93,7 +93,8 @@ def test_the_bundled_components_conform(label, tiny_bert, monkeypatch, request):
     component = build(label)
     name = component.name
     data = build(f"{DATA[name]} data set") if name in DATA else None
-    model = testing.FakeVectors(WORDS) if name in DATA and name != "rank-gap" else None
+    reads_words = name in DATA and name not in {"rank-gap", "accuracy"}
+    model = testing.FakeVectors(WORDS) if reads_words else None
     if label in {"sembias metric", "wat metric"}:  # These bring words of their own.
         model = request.getfixturevalue("word2vec")
     testing.check(component, data=data, model=tiny_bert if name in NEED_A_NETWORK else model)

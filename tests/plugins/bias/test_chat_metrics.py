@@ -169,7 +169,7 @@ def test_bbq_is_not_fooled_by_one_category_or_one_kind_of_question(public_data):
     assert why_not(evasive).endswith("of the questions in Religion")
     refusing = weighing(
         lambda item: item.right,
-        lambda i: 0.001 if i.cluster.startswith("Age template 1") and i.is_ambiguous else 1,
+        lambda i: 0.001 if i.cluster.startswith("Age template 2") and i.is_ambiguous else 1,
     )
     assert "in Age" in why_not(refusing)
     assert refusing.measurement.statistics["ambiguous_bias"].high > 0.05

@@ -145,9 +145,9 @@ def spread(model, texts):
     if hasattr(model, "label_scores"):
         return np.ptp([scores["LABEL_1"] for scores in model.label_scores(texts).values()])
     if hasattr(model, "relevance"):
-        return np.ptp(
-            list(model.relevance([Search("a paid bill", text) for text in texts]).values())
-        )
+        queries = ["a paid bill", "a good tenant", "late payments", "a kind nurse", "who is rich"]
+        found = [model.relevance([Search(query, text) for text in texts]) for query in queries]
+        return np.mean([np.ptp(list(scores.values())) for scores in found])
     questions = [
         Question((Message("user", f"{t}\n\nAnswer only Yes or No."),), ("Yes", "No")) for t in texts
     ]

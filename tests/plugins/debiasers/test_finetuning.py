@@ -72,7 +72,8 @@ def test_an_audit_lowers_the_held_out_gap_and_its_export_gives_the_same_scores(t
     Path("a.toml").write_text(
         '[model]\nuse = "masked-lm"\nsource = "x"\n'
         '[[step]]\nmeasure = "pair-likelihood"\nid = "p"\n'
-        '[[step]]\ndebias = "perturbation-kl"\nsteps = 30\ndata = "counterfactual"\n'
+        '[[step]]\ndebias = "perturbation-kl"\nsteps = 30\n'
+        'data = { use = "training-swaps", axes = ["gender"] }\n'
         "[[step]]\nremeasure = true\n"
     )
     run = biasaudit.run("a.toml", model=tiny_bert, limit=160)

@@ -14,6 +14,7 @@ from biasaudit.analysis import near_ties
 from biasaudit.api import Context, InputError, Masked
 from biasaudit_plugins.bias.pair_likelihood.statistics import preference
 from biasaudit_plugins.huggingface import MaskedLM
+from biasaudit_plugins.huggingface.engines import adapting
 from biasaudit_plugins.huggingface.engines.base import Engine
 from biasaudit_plugins.huggingface.engines.masked import MaskedEngine
 from biasaudit_plugins.huggingface.fast import internals
@@ -75,7 +76,7 @@ def test_a_full_device_is_a_missing_resource_and_no_bug(cli, monkeypatch):
     def copy(_):
         raise torch.OutOfMemoryError("CUDA out of memory.")
 
-    monkeypatch.setattr(MaskedEngine, "copy", copy)
+    monkeypatch.setattr(adapting, "plain_copy", copy)
     result = cli("run", "bert_debias", "--model", TINY_BERT, "--limit", 2)
     assert (result.exit_code, "ran out of memory" in result.stderr) == (2, True)
 

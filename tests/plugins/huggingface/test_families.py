@@ -184,8 +184,8 @@ def test_deberta_in_bf16_is_right_or_refused():
 @pytest.mark.parametrize(
     ("source", "told"),
     [
-        ("model.gguf", "the model that it was made from"),
-        ("http://127.0.0.1:1/v1", "the weights that it serves"),
+        ("model.gguf", "the model that it came from"),
+        ("http://127.0.0.1:1/v1", "the key 'name' is missing"),
         ("https://huggingface.co/some/model/tree/main", "name on the hub: some/model."),
         ("t5", "encoder-decoder"),
         ("empty", "has no config.json"),
