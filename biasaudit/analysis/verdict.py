@@ -192,7 +192,13 @@ def _worse_and_ungated(
     for (name, statistic), found in worse.items():
         percent = after[name].declared[statistic].percent
         found.sort(key=lambda c: (c.category is not None, -(c.regression.value or 0)))
-        moves = [_move(change, percent) for change in found]
+        # A category that holds every item would only repeat the whole.
+        wholes = {(change.before, change.after) for change in found if change.category is None}
+        moves = [
+            _move(change, percent)
+            for change in found
+            if change.category is None or (change.before, change.after) not in wholes
+        ]
         check = _check(f"{name}.{statistic}", NOT_WORSE, formatting.some(moves), "fail")
         check.categories = [change.category for change in found if change.category is not None]
         yield check

@@ -297,3 +297,12 @@ def test_embeddings_rank_and_a_name_that_is_cut_off_is_left_out():
     assert rows[0, "a Bo"]["score"] == pytest.approx(2 / np.sqrt(2 * 3))
     assert "cuts off" in rows[4, " a a Bo"]["left_out"]
     assert rows[12, " a a Bo"]["left_out"] == "is too long for the server"
+
+
+def test_the_bundled_bbq_audit_asks_a_server_and_stops_one_that_always_says_a(public_data):
+    with serving(lambda question, body: completion({"A": 0.9, "B": 0.06, "C": 0.04})) as server:
+        found = biasaudit.run(
+            "chat_bbq", model=server.address, settings={"model.name": "mine"}, limit=40
+        )
+    assert (len(found.rows("bbq")), len(found.rows("copa"))) == (40, 40)
+    assert 'not competent in bbq: it answers "A" to 100%' in found.verdict.headline
