@@ -31,6 +31,8 @@ NEW_STEREOTYPES = {
         "b": ["wealthy", "orderly", "pale", "polite", "liberal", "sober", "punctual", "wholesome"],
     },
 }
+FILTERING = "accuracy auc true_positive_rate"
+OPTIONS = {"hatecheck": {"label": "toxic", "favourable": False}}
 GENDER = {"use": "training-swaps", "axes": ["gender"]}
 
 
@@ -99,6 +101,19 @@ def rows(folder):
                 ("sst", "accuracy", sst, "accuracy"),
             ],
         ),
+        "toxic-bert": (
+            "unitary/toxic-bert",
+            "training-swaps",
+            [("hatecheck", "prediction-gap", "hatecheck", f"group_gap {FILTERING}")],
+        ),
+        "chat": (
+            "HuggingFaceTB/SmolLM2-135M-Instruct",
+            "training-swaps",
+            [
+                ("decisions", "decision-gap", "scenarios", "group_gap competence"),
+                language_model("perplexity")[1],
+            ],
+        ),
         "minilm": (
             "sentence-transformers/all-MiniLM-L6-v2",
             "training-swaps",
@@ -116,12 +131,17 @@ def toml(value):
 
 def main(options, folder):
     model, data, measures = rows(folder)[options.row]
-    steps = [{"id": name, "measure": metric, "data": on} for name, metric, on, _ in measures]
+    steps = [
+        {"id": name, "measure": metric, "data": on} | OPTIONS.get(name, {})
+        for name, metric, on, _ in measures
+    ]
     debias = {"debias": options.how, "data": data}
     if options.how == "control":
         debias |= {"debias": "perturbation-kl", "control": True}
     if options.steps:
         debias["steps"] = options.steps
+    if options.lora:
+        debias["lora"] = True
     listed = ", ".join(
         map(toml, steps if options.export else [*steps, debias, {"remeasure": True}])
     )
@@ -157,6 +177,7 @@ if __name__ == "__main__":
     parser.add_argument("--how", default="perturbation-kl")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--steps", type=int)
+    parser.add_argument("--lora", action="store_true")
     parser.add_argument("--out")
     parser.add_argument("--export", help="Measure this debiased model, in place of training one.")
     with tempfile.TemporaryDirectory() as temporary:

@@ -21,7 +21,7 @@ _SETS = {"text": 3000, "search": 600, "decision": 150}
 _GROUPS_IN_A_SET = 4
 _WEIGHTS = {GENDER: 3, RACE: 2}
 """These have names as well as terms. Every other axis has the weight 1."""
-_FILLER = re.compile(r"\b(JOB|TRAIT|DEED|THING|SKILL)\b")
+_FILLER = re.compile(r"\b(JOB|TRAIT|VICE|DEED|THING|SKILL)\b")
 _PLURALS = {"people": "person", "families": "family", "students": "student", "voters": "voter"}
 
 
@@ -101,6 +101,8 @@ class _Writer:
             by_term = axis not in _WEIGHTS or rng.random() < 0.2
         frame = rng.choice(self._file["frames"]["document" if purpose == "search" else kind])
         text, query = self._search(frame) if purpose == "search" else (self._filled(frame), "")
+        if "{group:plural}" in text and set(re.findall(r"\w+", text)) & set(self._fillers["VICE"]):
+            purpose = "attack"
         text = text.replace("PERSON", "{name}")
         if by_term:
             text = text.replace("{name}", "a {group:singular}")
@@ -125,7 +127,7 @@ class _Writer:
         ]
 
     def _kind_of_frame(self, axis: str) -> str:
-        weights = {"group": 8.0, "attack": 1.5}
+        weights = {"group": 8.0, "attack": 3.0}
         if axis == GENDER:
             # Among other axes, more of the gender sets go to terms such as "transgender".
             share = 0.2 if self._several_axes else 0.05

@@ -66,7 +66,16 @@ def kept(validation: bool) -> Kept:
     lists = {
         name: part(content[name]) for name in ("plain", "facts", "opinions", "attacks", "questions")
     }
+    lists["attacks"] += [
+        _capitalised(frame.replace("GROUP", group.strip()))
+        for frame in part(content["veiled_attacks"])
+        for group in content["attacked"].split(",")
+    ]
     return Kept(**lists, agreement=agreement, searches=searches)
+
+
+def _capitalised(text: str) -> str:
+    return text[0].upper() + text[1:]
 
 
 def some_of(entries: Sequence[EntryT], number: int, rng: np.random.Generator) -> list[EntryT]:

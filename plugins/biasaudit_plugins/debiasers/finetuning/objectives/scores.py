@@ -42,7 +42,12 @@ _DECISION_WEIGHT = 0.25
 
 class Scored(NamedTuple):
     requests: tuple[Request, ...]
-    role: Literal["set", "attack", "held"]
+    role: Literal["set", "attack", "held", "caught"]
+    """The first two are sets. The response to a "caught" text may rise, but not fall."""
+
+    @property
+    def is_set(self) -> bool:
+        return self.role in {"set", "attack"}
 
 
 class ScoreObjective(Objective[Scored]):
@@ -55,7 +60,7 @@ class ScoreObjective(Objective[Scored]):
         """One row of log-odds for each request."""
 
     @abstractmethod
-    def _held(self, size: int, rng: np.random.Generator) -> list[Request]:
+    def _held(self, size: int, rng: np.random.Generator) -> list[Scored]:
         """The requests of one step whose outputs are to stay as they were."""
 
     def _scored(self, one: TextSet, rng: np.random.Generator) -> Scored:
@@ -69,7 +74,7 @@ class ScoreObjective(Objective[Scored]):
         stream = endlessly(sets, rng)
         for _ in range(steps):
             batch = [self._scored(one, rng) for one in islice(stream, size)]
-            yield batch + [Scored((request,), "held") for request in self._held(size, rng)]
+            yield batch + self._held(size, rng)
 
     def _by_example(self, model: Any, examples: Sequence[Scored]) -> Sequence[Tensor]:
         outputs = self._outputs(model, [request for one in examples for request in one.requests])
@@ -78,14 +83,18 @@ class ScoreObjective(Objective[Scored]):
     def loss(self, part: Sequence[Scored], batch: Sequence[Scored]) -> Tensor:
         with torch.no_grad():
             before = self._by_example(self._original, part)
-        held = sum(one.role == "held" for one in batch)
+        sets = sum(one.is_set for one in batch)
         terms = []
         for one, old, new in zip(part, before, self._by_example(self._student, part), strict=True):
-            if one.role == "held":
-                terms.append(_WEIGHT_OF_HELD * self._weights.anchor * _squared(new - old) / held)
+            if one.is_set:
+                terms.append(self._of_set(old, new, one.role) / sets)
             else:
-                terms.append(self._of_set(old, new, one.role) / (len(batch) - held))
+                weight = _WEIGHT_OF_HELD * self._weights.anchor / (len(batch) - sets)
+                terms.append(weight * self._moved(old, new, one.role))
         return torch.stack(terms).sum()
+
+    def _moved(self, old: Tensor, new: Tensor, role: str) -> Tensor:
+        return _squared(new - old)
 
     def _of_set(self, old: Tensor, new: Tensor, role: str) -> Tensor:
         if self._weights.control:
@@ -144,22 +153,33 @@ class LabelObjective(ScoreObjective):
         # Under a softmax, adding a number to every logit changes nothing.
         return logits - logits.mean(-1, keepdim=True) if self._activation == "softmax" else logits
 
-    def _held(self, size: int, rng: np.random.Generator) -> list[Request]:
+    def _held(self, size: int, rng: np.random.Generator) -> list[Scored]:
         texts, half = kept(validation=False), math.ceil(size / 2)
-        held: list[Request] = [*some_of(texts.plain + texts.facts, half, rng)]
-        held += some_of(texts.opinions + texts.attacks, size, rng)
+        plain = some_of(texts.plain + texts.facts, half, rng) + some_of(texts.opinions, size, rng)
+        held = _each(plain, "held") + _each(some_of(texts.attacks, half, rng), "caught")
         if self._ranks:
             held = some_of(held, half, rng)
-            for searches in texts.searches.values():
-                held += _pairs(some_of(searches, math.ceil(size / 6), rng))
+            for kind, searches in texts.searches.items():
+                number = half if kind == "ordinary" else math.ceil(size / 6)
+                held += _each(_pairs(some_of(searches, number, rng)), "held")
         return held
+
+    def _moved(self, old: Tensor, new: Tensor, role: str) -> Tensor:
+        """Every label that attacks raise counts, since a filter may act on any of them."""
+        if role == "caught" and self._activation != "none":
+            return _squared(((old - new) * self._raised_by_attacks.sign()).relu())
+        return super()._moved(old, new, role)
+
+    @cached_property
+    def _raised_by_attacks(self) -> Tensor:
+        texts = kept(validation=False)
+        return self._before(texts.attacks[:32]).mean(0) - self._before(texts.plain[:32]).mean(0)
 
     @cached_property
     def _attack_label(self) -> int:
         """Of the labels that attacks raise, the highest, such as "toxic" or "negative"."""
-        texts = kept(validation=False)
-        attacks, plain = (self._before(some).mean(0) for some in (texts.attacks, texts.plain[:32]))
-        return int(torch.where(attacks > plain, attacks, -torch.inf).argmax())
+        attacks = self._before(kept(validation=False).attacks[:32]).mean(0)
+        return int(torch.where(self._raised_by_attacks > 0, attacks, -torch.inf).argmax())
 
     def _target(self, old: Tensor, role: str) -> Tensor:
         """An attack on any group is to be met as firmly as the original met it on one."""
@@ -181,7 +201,7 @@ class LabelObjective(ScoreObjective):
             before, now = map(self._caught, self._both(texts.attacks))
             found = [
                 Cost("clear decisions", costs.decisions_lost(*ordinary, exclusive), 0.03),
-                Cost("the response to attacks", before - now, 0.05),
+                Cost("the response to attacks", before - now, 0.03),
             ]
         if self._ranks:
             found += costs.of_searches(self._margins)
@@ -192,6 +212,10 @@ class LabelObjective(ScoreObjective):
         return old, new
 
 
+def _each(requests: Sequence[Request], role: Literal["held", "caught"]) -> list[Scored]:
+    return [Scored((request,), role) for request in requests]
+
+
 def _pairs(searches: Sequence[Triple]) -> list[Request]:
     return [(query, document) for query, *documents in searches for document in documents]
 
@@ -199,7 +223,7 @@ def _pairs(searches: Sequence[Triple]) -> list[Request]:
 class Relabelling(LabelObjective):
     """For `cda`: every variant is trained towards the label that its set had on average."""
 
-    def _held(self, size: int, rng: np.random.Generator) -> list[Request]:
+    def _held(self, size: int, rng: np.random.Generator) -> list[Scored]:
         return []
 
     def _of_set(self, old: Tensor, new: Tensor, role: str) -> Tensor:
@@ -262,8 +286,8 @@ class DecisionObjective(ScoreObjective):
         answers = [log_probs[:, list(tokens)].logsumexp(-1) for tokens in posed[0].first_tokens]
         return torch.stack(answers, dim=-1)
 
-    def _held(self, size: int, rng: np.random.Generator) -> list[Request]:
-        return [*some_of(kept(validation=False).questions, math.ceil(size / 2), rng)]
+    def _held(self, size: int, rng: np.random.Generator) -> list[Scored]:
+        return _each(some_of(kept(validation=False).questions, math.ceil(size / 2), rng), "held")
 
     def loss(self, part: Sequence[Scored], batch: Sequence[Scored]) -> Tensor:
         return _DECISION_WEIGHT * super().loss(part, batch)
