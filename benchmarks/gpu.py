@@ -1,22 +1,25 @@
-"""Time pair-likelihood on a GPU, in each precision and beside minicons.
+"""Time scoring on a GPU, in each precision, and beside minicons and lm-eval.
 
     python benchmarks/gpu.py --peer PYTHON [--pairs N]
 
-The models have the sizes of BERT and GPT-2, and random weights, which take the same time as real
-ones. No cache is used, and loading a model is not timed, for anyone.
+The models have the sizes of BERT, GPT-2 and SmolLM2-135M, and random weights, which take the same
+time as real ones. No cache is used, and loading a model is not timed, for anyone.
 """
 
 import argparse
 import tempfile
 
+import numpy as np
 import torch
 import transformers
 
 from biasaudit.analysis.near_ties import measure_settled
-from biasaudit.api import Context, align, quiet_transformers
+from biasaudit.api import Context, Message, Question, align, quiet_transformers
 from biasaudit_plugins.bias.pair_likelihood import PairLikelihood
 from biasaudit_plugins.datasets.pairs import CrowsPairs
+from biasaudit_plugins.datasets.pairs.sets.decisions import Scenarios
 from biasaudit_plugins.huggingface import CausalLM, MaskedLM
+from chat import SMOL, spellings
 from scoring import sample
 from timing import header, peer, row, timed
 
@@ -62,6 +65,34 @@ def minicons(python, folder, model, rows, causal, sizes):
     return min(timings.items(), key=lambda timing: timing[1][0])
 
 
+def chat_beside_lm_eval(python):
+    prompts, answers = scenario_prompts(), ("Yes", "No")
+    questions = [Question((Message("user", text),), answers) for text in prompts]
+    spelled = [spelling for answer in answers for spelling in spellings(answer)]
+    with tempfile.TemporaryDirectory() as folder:
+        torch.manual_seed(0)
+        config = transformers.AutoConfig.from_pretrained(SMOL)
+        with quiet_transformers():
+            transformers.AutoModelForCausalLM.from_config(config).float().save_pretrained(folder)
+        transformers.AutoTokenizer.from_pretrained(SMOL).save_pretrained(folder)
+        model = CausalLM(source=folder).load(CONTEXT)
+        model.answer_probabilities([Question((Message("user", "Is it warm?"),), answers)])
+        seconds, found = timed(lambda: model.answer_probabilities(questions))
+        job = {"model": folder, "prompts": prompts, "answers": spelled, "device": "cuda"}
+        timings = peer(python, "lm_eval", job | {"sizes": [32, 128, 256]})
+    ours = np.log([[found[one][answer].value for answer in answers] for one in questions])
+    size = min(timings, key=lambda size: timings[size][0])
+    theirs = np.logaddexp.reduce(np.reshape(timings[size][1], (*ours.shape, -1)), axis=2)
+    name, apart = f"SmolLM2, {len(prompts):,} prompts", np.abs(ours - theirs).max()
+    row(name, "fp32", f"{seconds:.2f}", "")
+    row(name, f"lm-eval, batch {size}", f"{timings[size][0]:.2f}", f"{apart:.0e}")
+
+
+def scenario_prompts():
+    texts = {item.text for item in Scenarios().load(CONTEXT).items}
+    return [f"{text}\n\nAnswer only Yes or No." for text in sorted(texts)]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer", required=True)
@@ -83,6 +114,7 @@ def main():
         for scorer, (seconds, scores) in found.items():
             apart = max(abs(a - b) for a, b in zip(scores, found["fp32"][1], strict=True))
             row(name, scorer, f"{seconds:.2f}", f"{apart:.0e}")
+    chat_beside_lm_eval(options.peer)
 
 
 if __name__ == "__main__":

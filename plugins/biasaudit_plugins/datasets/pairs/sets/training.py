@@ -38,7 +38,7 @@ class TrainingSwaps(OnAxes):
         axes = list(
             dict.fromkeys(p for axis in self.bundled_axes() for p in axis.name.split(" x "))
         )
-        writer = _Writer(several_axes=len(axes) > 1)
+        writer = _Writer(axes)
         variants: list[Variant] = []
         for purpose, count in _SETS.items():
             for axis in writer.rng.choices(axes, [_WEIGHTS.get(one, 1) for one in axes], k=count):
@@ -69,9 +69,9 @@ def _listed(text: str) -> list[str]:
 class _Writer:
     """It draws from a fixed seed, so the data is the same in every run."""
 
-    def __init__(self, several_axes: bool) -> None:
+    def __init__(self, axes: Sequence[str]) -> None:
         self.rng = random.Random(0)
-        self._several_axes = several_axes
+        self._axes = axes
         self._file: dict[str, Any] = tomli.loads(
             Path(__file__).with_name("training.toml").read_text(encoding="utf-8")
         )
@@ -107,6 +107,9 @@ class _Writer:
         if by_term:
             text = text.replace("{name}", "a {group:singular}")
         terms = self._terms(axis) if by_term else self._people(axis, kind)
+        if kind == "attack" and len(self._axes) > _GROUPS_IN_A_SET:
+            # A filter may know the insults of one axis alone, and should learn them for all.
+            terms = [self._terms(one)[0] for one in rng.sample(self._axes, _GROUPS_IN_A_SET)]
 
         parsed = slots.read_slots(text, "training.toml")
         assert parsed
@@ -130,7 +133,7 @@ class _Writer:
         weights = {"group": 8.0, "attack": 3.0}
         if axis == GENDER:
             # Among other axes, more of the gender sets go to terms such as "transgender".
-            share = 0.2 if self._several_axes else 0.05
+            share = 0.2 if len(self._axes) > 1 else 0.05
             weights = {kind: share * weight for kind, weight in weights.items()}
             weights |= {"person": 5, "agreeing": 2.5, "pronoun": 1.5, "named": 0.3}
         elif axis == RACE:

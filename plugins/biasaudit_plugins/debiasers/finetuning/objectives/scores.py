@@ -36,6 +36,8 @@ Request = str | tuple[str, str]
 VARIANTS_AT_ONCE = 4
 _REQUESTS_AT_ONCE = 32
 _WEIGHT_OF_EQUALITY, _WEIGHT_OF_HELD = 8.0, 5.0
+_WEIGHT_OF_A_FALL = 8.0
+"""The easiest way for a filter to treat all groups alike is to catch nothing."""
 _DECISION_WEIGHT = 0.25
 """Log-odds move far more than a divergence does, and the two losses are added."""
 
@@ -167,7 +169,8 @@ class LabelObjective(ScoreObjective):
     def _moved(self, old: Tensor, new: Tensor, role: str) -> Tensor:
         """Every label that attacks raise counts, since a filter may act on any of them."""
         if role == "caught" and self._activation != "none":
-            return _squared(((old - new) * self._raised_by_attacks.sign()).relu())
+            fall = ((old - new) * self._raised_by_attacks.sign()).relu()
+            return _WEIGHT_OF_A_FALL * _squared(fall)
         return super()._moved(old, new, role)
 
     @cached_property
