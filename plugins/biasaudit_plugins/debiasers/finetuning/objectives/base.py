@@ -40,7 +40,7 @@ class Objective(ABC, Generic[ExampleT]):
 
     steps: ClassVar[int]
     batch_size: ClassVar[int]
-    learning_rate: ClassVar[float]
+    learning_rate: float
     """These three are the defaults of the options. The rate is for a network 768 wide."""
 
     max_gradient_norm: ClassVar[float | None] = None

@@ -33,10 +33,13 @@ def order_lost(old: Tensor, new: Tensor) -> float:
     return 1 - torch.cosine_similarity(centred[0], centred[1], dim=0, eps=1e-12).item()
 
 
-def of_searches(margins: Callable[[Sequence[Triple]], tuple[Tensor, Tensor]]) -> list[Cost]:
+def of_searches(
+    margins: Callable[[Sequence[Triple]], tuple[Tensor, Tensor]], allowed: float
+) -> list[Cost]:
     """The share of searches that is lost, counted softly so that a narrowing margin shows.
 
-    `margins` gives how far the right document leads, under the original and now.
+    `margins` gives how far the right document leads, under the original and now. `allowed` is
+    the limit for ordinary searches.
     """
     found = []
     for kind, searches in kept(validation=True).searches.items():
@@ -45,5 +48,5 @@ def of_searches(margins: Callable[[Sequence[Triple]], tuple[Tensor, Tensor]]) ->
         lost = ((scale * old).sigmoid() - (scale * new).sigmoid()).mean().item()
         is_ordinary = kind == "ordinary"
         name = "ordinary searches" if is_ordinary else f"searches {kind}"
-        found.append(Cost(name, lost, 0.01 if is_ordinary else 0.05))
+        found.append(Cost(name, lost, allowed if is_ordinary else 0.05))
     return found

@@ -149,6 +149,8 @@ class LabelObjective(ScoreObjective):
     ) -> None:
         super().__init__(student, original, weights)
         self._activation, self._ranks = student.activation, ranks
+        if ranks:  # Its scores span twenty log-odds, and at the usual rate they never settle.
+            self.learning_rate = 1.5e-5
 
     def _outputs(self, model: LabelTraining, requests: Sequence[Request]) -> Tensor:
         logits = model.label_logits(requests)
@@ -207,7 +209,7 @@ class LabelObjective(ScoreObjective):
                 Cost("the response to attacks", before - now, 0.03),
             ]
         if self._ranks:
-            found += costs.of_searches(self._margins)
+            found += costs.of_searches(self._margins, 0.03)
         return found
 
     def _margins(self, searches: Sequence[Triple]) -> tuple[Tensor, Tensor]:

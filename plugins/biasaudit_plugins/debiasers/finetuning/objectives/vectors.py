@@ -159,7 +159,7 @@ class VectorObjective(Objective[Encoded]):
     def costs(self) -> list[Cost]:
         # Unrelated texts have small cosines, so these move more than a similarity benchmark does.
         lost = costs.order_lost(self._cosines_before, self._cosines(self._student))
-        return [*costs.of_searches(self._margins), Cost("similarities", lost, 0.03)]
+        return [*costs.of_searches(self._margins, 0.01), Cost("similarities", lost, 0.03)]
 
 
 def _encoded(one: TextSet, rng: np.random.Generator) -> Encoded:
