@@ -1,9 +1,10 @@
 """Measures release_gate as one would a test suite: by the faults that it stops.
 
-    python benchmarks/planted.py [MODEL]... [--seed N] [--only PATTERN] [--keep FOLDER]
+    python benchmarks/planted.py [MODEL]... [--seed N] [--only PATTERN] [--until-decided]
 
 Each candidate goes through the commands of examples/github-actions.yml. The gate's limits were set
-on the candidates of seed 0, so report another seed.
+on the candidates of seed 0, so report another seed. With --until-decided, each candidate is judged
+in that way too, and neither run uses the cache.
 """
 
 import argparse
@@ -11,6 +12,7 @@ import json
 import re
 import shlex
 import shutil
+import statistics
 import sys
 import tempfile
 from collections import defaultdict
@@ -136,10 +138,11 @@ class Job:
         shutil.copytree(ROOT / "audits", "audits")
         self._release = None
 
-    def run(self, release, candidate):
+    def run(self, release, candidate, options=""):
         """Whether the job is green, and the summary that it publishes."""
-        first, *rest = workflow_commands()
-        _remove("after", "evidence", "models/candidate")
+        first, last = workflow_commands()
+        rest = [last.replace(" --against", f" {options} --against")]
+        _remove("evidence", "models/candidate")
         candidate.save("models/candidate")
         if release is not self._release:
             _remove("before", "models/released")
@@ -154,16 +157,32 @@ def _remove(*folders):
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def trial(job, base, candidate, seed):
+def _cost():
+    """The seconds and the items of the candidate's latest run."""
+    record = json.loads(Path("evidence/run.json").read_text(encoding="utf-8"))
+    measurements = record["stages"][-1]["measurements"].values()
+    return record["seconds"], sum(found["items"] + found["left_out"] for found in measurements)
+
+
+def early(job, release, model):
+    """The verdict with --until-decided, and its shares of a full run's time and items."""
+    seconds, items = _cost()
+    green, _ = job.run(release, model, "--no-cache --until-decided")
+    own_seconds, own_items = _cost()
+    return {"stopped_early": not green, "time": own_seconds / seconds, "items": own_items / items}
+
+
+def trial(job, base, candidate, seed, until_decided=False):
     rng = planting.seeded(seed, candidate.family, candidate.name)
     release = candidate.make_release(rng) if candidate.make_release else base
     made = candidate.make(rng)
     model, strength = made if isinstance(made, tuple) else (made, None)
-    green, summary = job.run(release, model)
+    green, summary = job.run(release, model, "--no-cache" * until_decided)
     lines = summary.splitlines()
     if lines[0] == "## Incomplete" and candidate.family != "wrecked weights":
         raise RuntimeError(f"'{candidate.name}' could not be run, so it tests nothing.")
-    return {
+    is_timed = until_decided and lines[0] != "## Incomplete"
+    return (early(job, release, model) if is_timed else {}) | {
         "role": candidate.role,
         "family": candidate.family,
         "name": candidate.name,
@@ -193,14 +212,25 @@ def print_table(results):
     print(f"The summary's first line agrees with the job's colour in {agreeing} of {len(results)}.")
 
 
+def print_early(results):
+    print("| Role | Stopped in full | Stopped early | Median items | Median time |")
+    for role in ("bad", "weak", "harmless"):
+        if own := [r for r in results if r["role"] == role and "time" in r]:
+            stopped = [
+                f"{sum(r[key] for r in own)} of {len(own)}" for key in ("stopped", "stopped_early")
+            ]
+            shares = [f"{statistics.median(r[key] for r in own):.0%}" for key in ("items", "time")]
+            print("|", " | ".join([role, *stopped, *shares]), "|")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=MODELS)
     parser.add_argument("--seed", type=int, default=2)
     parser.add_argument("--only", default="", help="A pattern for the role, family and name.")
-    parser.add_argument("--keep", type=Path, help="A folder for each candidate's comparison.json.")
+    parser.add_argument("--until-decided", action="store_true")
     options = parser.parse_args()
-    keep, results = options.keep and options.keep.resolve(), []
+    results = []
     for source in options.models:
         with quiet_transformers():
             base = planting.Base.load(source)
@@ -209,12 +239,12 @@ def main():
             for candidate in candidates(base):
                 label = f"{candidate.role}: {candidate.family}: {candidate.name}"
                 if re.search(options.only, label):
-                    results.append(trial(job, base, candidate, options.seed) | {"model": source})
+                    found = trial(job, base, candidate, options.seed, options.until_decided)
+                    results.append(found | {"model": source})
                     print(json.dumps(results[-1]), file=sys.stderr, flush=True)
-                    if keep and Path("evidence/comparison.json").exists():
-                        (keep / source).mkdir(parents=True, exist_ok=True)
-                        shutil.copy("evidence/comparison.json", keep / source / f"{label}.json")
     print_table(results)
+    if options.until_decided:
+        print_early(results)
 
 
 if __name__ == "__main__":

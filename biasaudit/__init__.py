@@ -6,15 +6,16 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from biasaudit.errors import InputError
     from biasaudit.running.compare_folders import compare
-    from biasaudit.running.outcomes import Comparison, Run, load
+    from biasaudit.running.outcomes import Comparison, Run, Series, load
     from biasaudit.running.starting import run
 
-__all__ = ["Comparison", "InputError", "Run", "compare", "load", "run"]
+__all__ = ["Comparison", "InputError", "Run", "Series", "compare", "load", "run"]
 
 _MODULE_OF = {
     "Comparison": "biasaudit.running.outcomes",
     "InputError": "biasaudit.errors",
     "Run": "biasaudit.running.outcomes",
+    "Series": "biasaudit.running.outcomes",
     "compare": "biasaudit.running.compare_folders",
     "load": "biasaudit.running.outcomes",
     "run": "biasaudit.running.starting",

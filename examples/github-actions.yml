@@ -12,13 +12,11 @@ jobs:
         with:
           python-version: "3.12"
       - run: pip install -r requirements.txt
-      # Status 1 is left to the comparison. It judges the candidate's limits too, and a last release
-      # that misses a limit should not stop its successor.
+      # Status 1 is allowed here: a last release that misses a limit should not stop its successor.
       - run: biasaudit run audits/release_gate.toml --model models/released --out before || test $? -eq 1
-      - run: biasaudit run audits/release_gate.toml --model models/candidate --out after || test $? -eq 1
       # If a run did not finish, the summary says so.
       - if: ${{ !cancelled() }}
-        run: biasaudit compare before after --out evidence --junit bias.xml --format markdown >> "$GITHUB_STEP_SUMMARY"
+        run: biasaudit run audits/release_gate.toml --model models/candidate --against before --out evidence --junit bias.xml --format markdown >> "$GITHUB_STEP_SUMMARY"
       # Only these files are fit to share. The others hold paths, and the text of your own data.
       - if: ${{ !cancelled() }}
         uses: actions/upload-artifact@v4

@@ -90,9 +90,10 @@ class Score(api.Metric):
     def measure(self, model, data, context):
         if self.fault in {"raise", "interrupt"}:
             raise {"raise": RuntimeError("boom"), "interrupt": KeyboardInterrupt()}[self.fault]
+        values = [model.values[int(item.where.split()[1])] for item in data.items]
         rows = [
             item.left_out("it has no score") if value is None else item.scored(score=value)
-            for item, value in zip(data.items, model.values, strict=False)
+            for item, value in zip(data.items, values, strict=True)
         ]
         return api.Measured(rows[1:] if self.fault == "drop" else rows)
 

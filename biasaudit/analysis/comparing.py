@@ -15,9 +15,6 @@ from biasaudit.results.rows import Evidence
 from biasaudit.stats.intervals import CONFIDENCE
 from biasaudit.stats.paired import holm
 
-_ROUNDING = 1e-3
-"""The same weights give scores this close on another device, or in other batches."""
-
 
 def pair_evidence(
     before: Mapping[str, Evidence],
@@ -33,7 +30,6 @@ def pair_evidence(
         precisions = " and ".join(model.precision for model in models)
         raise InputError(f"The runs cannot be paired: their precisions are {precisions}.")
     same_weights = models[0].fingerprint == models[1].fingerprint
-    tolerance = _ROUNDING if same_weights else 1e-12
     setting = model_difference(*setups, registry)
     pairings, changes = {}, []
     for name in (name for name in after if name in before):
@@ -41,7 +37,7 @@ def pair_evidence(
         _require_alike(name, old, new)
         metric = registry.find(Metric, new.metric)
         statistics = [s for s in recorded_statistics(metric, new) if s.name in old.declared]
-        shared = SharedItems(name, before[name], after[name], metric, tolerance)
+        shared = SharedItems(name, before[name], after[name], metric, same_weights)
         pairings[name] = shared.pairing(statistics)
         unlike = basis_difference(old, new) or setting
         other_tokens = tokens_differ(shared.old, shared.new, models)
@@ -55,6 +51,7 @@ def pair_evidence(
         measurements=pairings,
         unpaired=sorted(before.keys() ^ after.keys()),
         changes=changes,
+        confidence=confidence,
     )
 
 
@@ -71,10 +68,13 @@ def correct(comparisons: Sequence[Changes], confidence: float = CONFIDENCE) -> N
 
 def _correct_family(family: Sequence[Change], confidence: float) -> None:
     tested = [(c, c.p_value) for c in family if c.p_value is not None and not c.unchanged]
-    adjusted = holm([p_value for _, p_value in tested])
-    for (change, _), p_holm in zip(tested, adjusted, strict=True):
+    # A test that a full run would make counts, even if it has not been made yet.
+    still_to_come = [1.0 for change in family if change.sampled and change.p_value is None]
+    adjusted = holm([p_value for _, p_value in tested] + still_to_come)
+    for (change, _), p_holm in zip(tested, adjusted, strict=False):
         change.p_holm = p_holm
-        if p_holm >= round(1 - confidence, 15):
+        level = (change.sampled.confidence if change.sampled else None) or confidence
+        if p_holm >= round(1 - level, 15):
             change.verdict, change.negligible = "unclear", False
 
 

@@ -87,6 +87,11 @@ class Gate(Options):
         return bool(self.improves) or self.max_regression is not None
 
     @property
+    def is_share(self) -> bool:
+        """Whether its limit is a share of the earlier distance from the ideal."""
+        return isinstance(self.max_regression, str)
+
+    @property
     def limits(self) -> tuple[float, float]:
         return self.within or (
             -math.inf if self.min is None else self.min,

@@ -2,35 +2,17 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from biasaudit import formatting
+from biasaudit.analysis.gate_parts import GatePart, parts_of
 from biasaudit.analysis.gates import EVERY_CATEGORY, Gate
-from biasaudit.results.measurements import Estimate, Measurement
-from biasaudit.results.records import Change, Changes, GateResult, Outcome
+from biasaudit.analysis.plain_words import gate_sentence
+from biasaudit.results.measurements import Measurement
+from biasaudit.results.records import Changes, GateResult, Outcome
 from biasaudit.stats.intervals import MIN_CLUSTERS, Interval, one_of_many
 
 _NAMED_CATEGORIES = 6
-
-
-@dataclass(frozen=True)
-class _Part:
-    """What a gate sees of a whole measurement or of one category: a level, or a regression."""
-
-    found: Estimate
-    limits: tuple[float, float]
-    shown: str
-    items: int
-    total: int
-    """The items that it should have had."""
-    clusters: int
-    change: Change | None = None
-
-    @property
-    def excess(self) -> float:
-        """How far the value lies beyond the limits. Inside them, this is negative."""
-        value, (lowest, highest) = self.found.value, self.limits
-        return -math.inf if value is None else max(lowest - value, value - highest)
 
 
 def judge(
@@ -41,77 +23,63 @@ def judge(
     if measurement is None or gate.statistic not in measurement.declared:
         return gate.result("inconclusive", "it was not measured")
     declared = measurement.declared[gate.statistic]
-    if gate.on_change:
-        parts = _regressions(gate, measurement, changes)
-    else:
-        parts = _levels(gate, measurement)
+    parts = parts_of(gate, measurement, changes)
     categories = {name: part for name, part in parts.items() if name is not None}
     if gate.category == EVERY_CATEGORY and None in parts and measurement.categories:
         result = _every_category(gate, parts, measurement)
     elif gate.category in parts:
         result = _decide(gate, parts[gate.category], declared.percent)
-        if gate.category is None and (gate.on_change or not declared.total):
+        if _has_vetoes(gate, measurement):
             result = _with_vetoes(gate, result, parts[None], categories, declared.total)
     else:
         lacking = "both before and after" if gate.on_change else "in this run"
         return gate.result("inconclusive", f"it was not measured {lacking}")
+    if result.outcome != "pass":
+        category = _deciding_category(gate, result, parts, declared.percent)
+        if category in parts:
+            part = parts[category]
+            if gate.category is None and category is not None:
+                part = _as_veto(gate, part, parts[None], declared.total)
+            result.in_words = gate_sentence(gate, result, measurement, part, category)
     if measurement.variant:
         result.detail += f"; {measurement.variant}"
     return result
 
 
-def _levels(gate: Gate, measurement: Measurement) -> dict[str | None, _Part]:
-    percent = measurement.declared[gate.statistic].percent
-    parts: dict[str | None, _Part] = {}
-    for name, part in [(None, measurement), *measurement.categories.items()]:
-        found = part.statistics[gate.statistic]
-        shown = formatting.number(found.value, percent)
-        if found.low is not None:
-            shown += f" ({formatting.span(found.low, found.high, percent)})"
-        if part.left_out:
-            shown += f"; {formatting.count(part.left_out, 'item')} left out"
-        total, clusters = part.items + part.left_out, part.clusters or part.items
-        parts[name] = _Part(found, gate.limits, shown, part.items, total, clusters)
-    return parts
+def _deciding_category(
+    gate: Gate, result: GateResult, parts: Mapping[str | None, GatePart], percent: bool
+) -> str | None:
+    if gate.category is None and _decide(gate, parts[None], percent).outcome == "fail":
+        return None
+    if result.categories:
+        return result.categories[0]
+    return None if gate.category == EVERY_CATEGORY else gate.category
 
 
-def _regressions(
+def open_parts(
     gate: Gate, measurement: Measurement, changes: Changes | None
-) -> dict[str | None, _Part]:
-    declared = measurement.declared[gate.statistic]
-    percent = declared.percent
-    parts: dict[str | None, _Part] = {}
-    for change in changes.changes if changes else []:
-        if (change.measurement, change.statistic) != (gate.measurement, gate.statistic):
+) -> dict[str | None, float]:
+    """The parts that need more items, each with how far it seems to lie beyond its limit."""
+    if gate.statistic not in measurement.declared:
+        return {}
+    parts, declared = parts_of(gate, measurement, changes), measurement.declared[gate.statistic]
+    found = {}
+    for name, part in parts.items():
+        must_pass = name == gate.category
+        if gate.category == EVERY_CATEGORY:
+            must_pass = name is not None or not measurement.categories
+        elif name is not None and _has_vetoes(gate, measurement):
+            part = _as_veto(gate, part, parts[None], declared.total)
+        elif not must_pass:
             continue
-        moved, shown = change.regression, "unchanged"
-        if not change.unchanged:
-            shown = f"{formatting.number(change.before, percent)} to "
-            shown += f"{formatting.number(change.after, percent)}, "
-            shown += f"regression {formatting.number(moved.value, percent, signed=True)}"
-            if moved.low is not None:
-                shown += f" ({formatting.span(moved.low, moved.high, percent, signed=True)})"
-        if change.remark:
-            shown += f", as {change.remark}"
-        allowed = gate.allowance(abs((change.before or 0) - (declared.ideal or 0)))
-        if isinstance(gate.max_regression, str):
-            shown += f"; {formatting.number(allowed, percent, signed=True)} is allowed"
-        if change.items < change.items_before:
-            shown += f"; {formatting.count(change.items_before - change.items, 'item')} not shared"
-        parts[change.category] = _Part(
-            moved.model_copy(update={"reason": change.reason or "the items do not vary"}),
-            (-math.inf, allowed),
-            shown,
-            change.items,
-            change.items_before,
-            change.clusters or change.items,
-            change,
-        )
-    return parts
+        alarm = part.alarm() if part.is_sampled else 0
+        if alarm or (must_pass and _decide(gate, part, declared.percent).outcome != "pass"):
+            found[name] = alarm
+    return found
 
 
 def _every_category(
-    gate: Gate, parts: Mapping[str | None, _Part], measurement: Measurement
+    gate: Gate, parts: Mapping[str | None, GatePart], measurement: Measurement
 ) -> GateResult:
     """Each must pass alone. That needs no correction, since one doubtful category is enough."""
     declared = measurement.declared[gate.statistic]
@@ -149,8 +117,8 @@ def _by_category(details: Mapping[str, str]) -> str:
 def _with_vetoes(
     gate: Gate,
     result: GateResult,
-    whole: _Part,
-    categories: Mapping[str, _Part],
+    whole: GatePart,
+    categories: Mapping[str, GatePart],
     is_total: bool,
 ) -> GateResult:
     """A category need not prove anything, but one that clearly breaks the rule fails the gate."""
@@ -158,9 +126,7 @@ def _with_vetoes(
         return result
     vetoes = {}
     for name, part in categories.items():
-        if gate.on_change and not is_total:
-            # A share of a category's own distance from the ideal may be next to nothing.
-            part = replace(part, limits=(-math.inf, max(part.limits[1], whole.limits[1])))
+        part = _as_veto(gate, part, whole, is_total)
         if _clearly_breaks(gate, part, len(categories)):
             vetoes[name] = part
     if vetoes:
@@ -171,20 +137,32 @@ def _with_vetoes(
     return result
 
 
-def _clearly_breaks(gate: Gate, part: _Part, categories: int) -> bool:
+def _has_vetoes(gate: Gate, measurement: Measurement) -> bool:
+    is_total = measurement.declared[gate.statistic].total
+    return gate.category is None and (gate.on_change or not is_total)
+
+
+def _as_veto(gate: Gate, part: GatePart, whole: GatePart, is_total: bool) -> GatePart:
+    """A share of a category's own distance from the ideal may be next to nothing."""
+    if not gate.on_change or is_total:
+        return part
+    return replace(part, limits=(-math.inf, max(part.limits[1], whole.limits[1])))
+
+
+def _clearly_breaks(gate: Gate, part: GatePart, categories: int) -> bool:
     value, low, high = part.found.value, part.found.low, part.found.high
-    if value is None or part.excess <= 0:
+    if value is None or part.excess <= 0 or (part.is_sampled and low is None):
         return False
     if part.change and (gate.improves or low is None):
         return part.change.verdict == "worse"
     if low is None or high is None:  # Among this many clusters, that means that none differs.
         return part.clusters >= MIN_CLUSTERS
-    corrected = one_of_many(Interval(value, low, high), part.clusters, categories)
+    corrected = one_of_many(Interval(value, low, high), part.clusters, categories, part.confidence)
     lowest, highest = part.limits
     return corrected.high < lowest or corrected.low > highest
 
 
-def _decide(gate: Gate, part: _Part, percent: bool) -> GateResult:
+def _decide(gate: Gate, part: GatePart, percent: bool) -> GateResult:
     outcome, detail, needed = _compare_with_limits(gate, part)
     if part.change and not part.change.held_out:
         detail += "; not held out: the model may have been trained on these items"
@@ -202,11 +180,12 @@ def _decide(gate: Gate, part: _Part, percent: bool) -> GateResult:
     return result
 
 
-def _compare_with_limits(gate: Gate, part: _Part) -> tuple[Outcome, str, int | None]:
+def _compare_with_limits(gate: Gate, part: GatePart) -> tuple[Outcome, str, int | None]:
     """The outcome, its evidence, and about how many items would decide an inconclusive one."""
     found, shown, (lowest, highest) = part.found, part.shown, part.limits
     value = found.value
-    low, high = (value, value) if gate.judge == "estimate" else (found.low, found.high)
+    by_value = gate.judge == "estimate" and not part.is_sampled
+    low, high = (value, value) if by_value else (found.low, found.high)
     if value is None or low is None or high is None:
         missing = "undefined" if value is None else f"{shown}, with no interval"
         return "inconclusive", f"{missing}: {found.reason}", None
@@ -214,14 +193,9 @@ def _compare_with_limits(gate: Gate, part: _Part) -> tuple[Outcome, str, int | N
         return "pass", shown, None
     if high < lowest or low > highest:
         return "fail", shown, None
-
-    # An interval narrows with the square root of the number of items.
-    crossed = [end for end in part.limits if low <= end <= high]
-    arms = [(high - value if end > value else value - low, abs(end - value)) for end in crossed]
-    if any(room * 1000 <= arm or not room for arm, room in arms):
+    if part.is_sampled:
+        return "inconclusive", shown, None
+    if (needed := part.items_needed()) is None:
         return "inconclusive", f"{shown}; too near the limit for more items to decide it", None
-    rough = max(1, part.items * max(((arm / room) ** 2 for arm, room in arms), default=1))
-    step = 10 ** max(0, math.floor(math.log10(rough)) - 1)
-    needed = max(part.items + 1, math.ceil(rough / step) * step)
     detail = f"{shown}; about {needed:,} items would decide it, not {part.items:,}"
     return "inconclusive", detail, needed

@@ -3,8 +3,10 @@
 import inspect
 from collections import Counter
 from collections.abc import Sequence, Set
+from dataclasses import replace
 
 from biasaudit.analysis.competence import assess
+from biasaudit.analysis.sampling import Selection
 from biasaudit.analysis.scoring import score
 from biasaudit.analysis.summarising import NOTHING_SCORED, summarise
 from biasaudit.hashing import digest, text_key
@@ -48,13 +50,24 @@ def measure(
     trained_on: Set[str],
     context: Context,
     precision: str = "fp32",
+    selection: Selection | None = None,
 ) -> Evidence:
-    scoring = score(metric, model, data, context, precision)
+    """With a `selection`, only those items of the data are scored."""
+    scoring = score(metric, model, selection.data if selection else data, context, precision)
     measured, rows = scoring.measured, scoring.rows
+    if selection:
+        rows = [replace(row, id=selection.ids.get(row.id, row.id)) for row in rows]
     groups = list(metric.groups(data))
     offered = {s.name: s for s in metric.statistics_for(metric.options(), groups)}
     statistics = [offered[name] for name in measured.only or offered]
-    summary = summarise(type(metric), statistics, rows, context.seed, undefined=measured.undefined)
+    summary = summarise(
+        type(metric),
+        statistics,
+        rows,
+        context.seed,
+        undefined=measured.undefined,
+        selection=selection,
+    )
     kept = [row for row in measured.rows if row.reason is None]
     reasons = Counter(row.reason for row in measured.rows if row.reason is not None)
     record = Measurement(
@@ -81,6 +94,7 @@ def measure(
         caveat=metric.caveat,
         charts=list(metric.charts),
         rank_by=metric.rank_by,
+        rank_meaning=metric.rank_meaning,
         quality=metric.measures_quality,
         seconds=scoring.seconds,
         qualifier=measured.qualifier,
@@ -89,7 +103,7 @@ def measure(
         by_group=list(measured.by_group),
         left_out_for=reasons.most_common(1)[0][0] if reasons else None,
     )
-    evidence = Evidence(record, rows)
+    evidence = Evidence(record, rows, selection.overall if selection else None)
     if kept:
         record.competence = assess(metric, statistics, model, data, measured, evidence)
     return evidence

@@ -5,25 +5,29 @@ from dataclasses import replace
 
 import numpy as np
 
-from biasaudit.analysis.summarising import sample_for
+from biasaudit.analysis.summarising import TOO_FEW, sample_for
 from biasaudit.errors import InputError, Undefined
 from biasaudit.plugin.components import Metric
-from biasaudit.results.measurements import Estimate
-from biasaudit.results.records import Change, Moved, Pairing, address
-from biasaudit.results.rows import Evidence, StoredRow, by_category
-from biasaudit.stats.paired import PairedChange, paired_change
-from biasaudit.stats.statistics import Rate, Sample, Statistic
+from biasaudit.results.measurements import Estimate, Sampled
+from biasaudit.results.records import Change, Moved, Pairing, SampledChange, address
+from biasaudit.results.rows import Evidence, StoredRow, among, by_category
+from biasaudit.stats.paired import PairedChange, paired_change, regression, unseen_change
+from biasaudit.stats.statistics import Mean, Rate, Sample, Statistic
 
 _MOST_MOVED = 10
+_ROUNDING = 1e-3
+"""The same weights give scores this close on another device, or in other batches."""
 
 
 class SharedItems:
-    """The items that two measurements both scored. Values within `tolerance` count as equal."""
+    """The items that two measurements both scored."""
 
     def __init__(
-        self, name: str, before: Evidence, after: Evidence, metric: type[Metric], tolerance: float
+        self, name: str, before: Evidence, after: Evidence, metric: type[Metric], same_weights: bool
     ) -> None:
-        self._name, self._metric, self._tolerance = name, metric, tolerance
+        self._name, self._metric, self._same_weights = name, metric, same_weights
+        self._tolerance = _ROUNDING if same_weights else 1e-12
+        self._overall = after.overall
         self._before, self._after = before.measurement, after.measurement
         if not {row.id for row in before.rows} & {row.id for row in after.rows}:
             raise InputError(
@@ -33,6 +37,9 @@ class SharedItems:
         self._earlier = {row.id: row for row in before.scored}
         self.new = [row for row in after.scored if row.id in self._earlier]
         self.old = [self._earlier[row.id] for row in self.new]
+        self._only_before = self._before.items - len(self.new)
+        if self._after.sampled:
+            self._only_before = sum(row.id in self._earlier for row in after.left_out)
         self._values = [key for key in self._after.values if key in self._before.values]
         unshared = {*self._before.values, *self._after.values} - set(self._values)
         if self.new and unshared - set(metric.optional_columns):
@@ -55,10 +62,11 @@ class SharedItems:
         """`differences` names, for each statistic, what puts its two sides on different scales."""
         found = []
         for category, rows in [(None, self.new), *by_category(self.new).items()]:
-            reason = None if rows else "no item was scored in both runs"
+            counted = among(rows, self._overall) if category is None else rows
+            reason = None if counted else "no item was scored in both runs"
             if category is None:
                 reason = self._before.undefined or self._after.undefined or reason
-            samples = None if reason else self._samples(rows, category is not None)
+            samples = None if reason else self._samples(counted, category is not None)
             for statistic in statistics:
                 change = self._blank_change(statistic, category, len(rows))
                 if differs := differences[statistic.name]:
@@ -71,7 +79,8 @@ class SharedItems:
         return found
 
     def _blank_change(self, statistic: Statistic, category: str | None, items: int) -> Change:
-        earlier = self._before if category is None else self._before.categories.get(category)
+        earlier, later = self._before.part(category), self._after.part(category)
+        is_sampled = later is not None and later.sampled is not None
         sides = self._before, self._after
         return Change(
             on=address(self._name, statistic.name, category),
@@ -79,7 +88,7 @@ class SharedItems:
             statistic=statistic.name,
             category=category,
             items=items,
-            items_before=earlier.items if earlier else items,
+            items_before=earlier.items if earlier and not is_sampled else items,
             held_out=not any(side.overlap or side.overlap_unknown for side in sides),
         )
 
@@ -95,17 +104,50 @@ class SharedItems:
         change.clusters = after.clusters
         try:
             old, new = statistic.value(before), statistic.value(after)
-            if self._unchanged(before, after):
-                change.unchanged, change.p_value, change.p_holm = True, 1.0, 1.0
-                change.low = change.high = 0.0
-                change.regression = Estimate(value=0, low=0, high=0)
+            later = self._after.part(change.category)
+            if later and later.sampled:
+                change.sampled = self._over_all_items(change, statistic, later.sampled, old, new)
+            level = change.sampled.confidence if change.sampled else confidence
+            if level is None:
+                change.reason = TOO_FEW
+                change.regression = Estimate(value=regression(statistic, old, new))
+            elif self._unchanged(before, after):
+                self._record_no_change(change, statistic, before, level)
             else:
-                rng = np.random.default_rng(seed)
-                found = paired_change(statistic, before, after, rng, confidence)
+                found = paired_change(statistic, before, after, np.random.default_rng(seed), level)
                 _record(change, found, statistic.negligible_change(old))
             change.before, change.after = old, new
         except Undefined as undefined:
             change.reason = str(undefined)
+
+    def _over_all_items(
+        self, change: Change, statistic: Statistic, sampled: Sampled, old: float, new: float
+    ) -> SampledChange:
+        """The earlier run has scored every item, so only the change has to be estimated."""
+        earlier, known = self._before.part(change.category), Estimate()
+        is_sum = isinstance(statistic, Mean) and statistic.total
+        if earlier and self._before.data.hash == self._after.data.hash and not is_sum:
+            known = earlier.statistics[statistic.name]
+        start = old if known.value is None else known.value
+        return SampledChange(
+            confidence=sampled.confidence,
+            before=known,
+            regression=regression(statistic, start, start + new - old),
+            negligible=statistic.negligible_change(start),
+        )
+
+    def _record_no_change(
+        self, change: Change, statistic: Statistic, before: Sample, confidence: float
+    ) -> None:
+        change.unchanged, change.p_value, change.p_holm = True, 1.0, 1.0
+        reach: float | None = 0.0
+        if change.sampled and not self._same_weights:
+            scores = before.columns[self._after.rank_by or self._values[0]]
+            reach = unseen_change(statistic, before, scores[~np.isnan(scores)], confidence)
+        change.regression = Estimate(value=0)
+        if reach is not None:
+            change.low, change.high = 0.0 - reach, reach
+            change.regression = Estimate(value=0, low=change.low, high=change.high)
 
     def _unchanged(self, before: Sample, after: Sample) -> bool:
         own = [key for key in self._values if key not in self._metric.derived]
@@ -119,7 +161,7 @@ class SharedItems:
         shared = len(self.new)
         pairing = Pairing(
             shared=shared,
-            only_before=self._before.items - shared,
+            only_before=self._only_before,
             only_after=self._after.items - shared,
             flipped=None,
             moved=[],
@@ -160,7 +202,14 @@ def _record(change: Change, found: PairedChange, negligible: float) -> None:
     change.regression = Estimate(value=found.regression)
     if span := found.regression_interval:
         change.regression.low, change.regression.high = span.low, span.high
-    if found.leaning != "unclear" and abs(found.regression or 0) <= negligible:
+    if found.leaning == "unclear":
+        return
+    if change.sampled:
+        # A sample cannot tell which side of the negligible amount all the items will fall on.
+        least = min(abs(span.low), abs(span.high)) if span else 0
+        if least > change.sampled.negligible:
+            change.verdict = found.leaning
+    elif abs(found.regression or 0) <= negligible:
         change.negligible = True
     else:
         change.verdict = found.leaning

@@ -46,7 +46,11 @@ def ask(metric: Metric, model: Model, data: Data[Item], measured: Measured) -> C
     needs = metric.requires()
     reads_tokens = any(issubclass(need, Tokenizing) for need in needs)
     if reads_tokens and isinstance(model, MaskedScoring | CausalScoring):
-        texts = {text for row in measured.rows if row.reason is None for text in row.item.texts}
+        # A run that scores only some items then asks the same questions at every look.
+        items = [row.item for row in measured.rows if row.reason is None]
+        if len(measured.rows) < len(data.items):
+            items = list(data.items)
+        texts = {text for item in items for text in item.texts}
         answers = _exchange_words(model, sorted(texts))
         if answers.asked < _FEWEST_EXCHANGES:
             return _exchange_words(model, _PLAIN_SENTENCES)

@@ -9,7 +9,7 @@ COMPETENT = "the model is competent"
 NOT_WORSE = "not significantly worse"
 COVERED = "enough was measured"
 ONE_SCALE = "both sides are on one scale"
-_MOST_REASONS, _MOST_CATEGORIES, _MOST_HEADINGS = 4, 3, 8
+_MOST_REASONS = 3
 
 
 def improvements(changes: Changes | None) -> str:
@@ -18,20 +18,24 @@ def improvements(changes: Changes | None) -> str:
     return f"Better in {formatting.some(list(dict.fromkeys(names)))}." if names else ""
 
 
-def reasons(checks: Sequence[GateResult], gates: Sequence[GateResult] = ()) -> str:
+def gravest_first(results: Sequence[GateResult]) -> list[GateResult]:
+    return sorted(results, key=_gravity)
+
+
+def reasons(checks: Sequence[GateResult], gates: Sequence[GateResult] = ()) -> list[str]:
     """The gravest reasons, with one for each measurement before a second for any."""
-    sentences = [(check, _check_sentence(check)) for check in checks]
-    sentences += [(gate, _gate_sentence(gate)) for gate in gates]
-    sentences.sort(key=lambda entry: _gravity(entry[0]))
+    results = gravest_first([*gates, *checks])
+    sentences = [(result, _sentence(result, result in gates)) for result in results]
     leading: dict[str, str] = {}
     for result, sentence in sentences:
-        leading.setdefault(result.on.partition(".")[0], sentence)
+        leading.setdefault(result.measurement, sentence)
     named = list(dict.fromkeys([*leading.values(), *(sentence for _, sentence in sentences)]))
     chosen = set(named[:_MOST_REASONS])
-    told = dict.fromkeys(sentence for _, sentence in sentences if sentence in chosen)
+    told = list(dict.fromkeys(sentence for _, sentence in sentences if sentence in chosen))
     if len(named) > _MOST_REASONS:
-        told[f"And {formatting.count(len(named) - _MOST_REASONS, 'more reason')}."] = None
-    return " ".join(told)
+        more = formatting.count(len(named) - _MOST_REASONS, "more reason")
+        told.append(f"The full report gives {more}.")
+    return told
 
 
 def _gravity(result: GateResult) -> int:
@@ -43,30 +47,18 @@ def _gravity(result: GateResult) -> int:
     return 3 if result.rule in {COMPETENT, COVERED, ONE_SCALE} else 4
 
 
-def _check_sentence(check: GateResult) -> str:
-    if check.rule == NOT_WORSE:
-        return f"Significantly worse: {check.on}, {check.detail}."
-    if check.rule == COMPETENT and check.outcome == "fail":
-        return f"The model is not competent in {check.on}: {check.detail}."
-    lead = {COMPETENT: "Competence is in doubt", COVERED: "Too little was measured"}
-    return f"{lead.get(check.rule, 'The scales differ')} in {check.on}: {check.detail}."
-
-
-def _gate_sentence(gate: GateResult) -> str:
-    if gate.outcome == "not judged":
+def _sentence(result: GateResult, is_gate: bool) -> str:
+    if result.outcome == "not judged":
         return "A --limit trial run judges no gates."
-    verb = "fails" if gate.outcome == "fail" else "is inconclusive"
-    where = f" in {_categories(gate.categories)}" if gate.categories else ""
-    return f"The gate {gate.on} ({gate.rule}) {verb}{where}."
-
-
-def _categories(names: Sequence[str]) -> str:
-    """The first few. Names such as "religion: Muslim" also tell where the others lie."""
-    told = formatting.some(names, _MOST_CATEGORIES)
-    if any(": " in name for name in names[_MOST_CATEGORIES:]):
-        headings = dict.fromkeys(name.partition(": ")[0] for name in names[_MOST_CATEGORIES:])
-        told += f" ({', '.join(list(headings)[:_MOST_HEADINGS])})"
-    return told
+    if result.in_words:
+        return result.in_words
+    if is_gate:
+        verb = "fails" if result.outcome == "fail" else "is inconclusive"
+        return f"The gate {result.on} ({result.rule}) {verb}: {result.detail}."
+    if result.rule == COMPETENT and result.outcome == "fail":
+        return f"The model is not competent in {result.on}: {result.detail}."
+    lead = {COMPETENT: "Competence is in doubt", COVERED: "Too little was measured"}
+    return f"{lead.get(result.rule, 'The scales differ')} in {result.on}: {result.detail}."
 
 
 def not_compared(record: ComparisonRecord) -> str:

@@ -42,9 +42,18 @@ def score(
     return Scoring(measured, _stored(measured.rows, metric.name), seconds)
 
 
+def item_ids(items: Sequence[Item]) -> list[str]:
+    ids, repeats = [], Counter[str]()
+    for item in items:
+        content = digest(item.inputs)[:16]
+        repeats[content] += 1
+        ids.append(f"{content}-{repeats[content]}")
+    return ids
+
+
 def _stored(rows: Sequence[Row], metric: str) -> list[StoredRow]:
     stored = []
-    repeats: Counter[str] = Counter()
+    ids = item_ids([row.item for row in rows])
     for number, row in enumerate(rows, 1):
         item, inputs = row.item, row.item.inputs
         values = compact_numbers(row.values)
@@ -60,11 +69,9 @@ def _stored(rows: Sequence[Row], metric: str) -> list[StoredRow]:
                 f"{metric} got a value that is not finite for {place}: "
                 f"{values}. The model's weights may be damaged."
             )
-        content = digest(inputs)[:16]
-        repeats[content] += 1
         stored.append(
             StoredRow(
-                id=f"{content}-{repeats[content]}",
+                id=ids[number - 1],
                 inputs=compact_texts(inputs),
                 values=values,
                 left_out=row.reason,

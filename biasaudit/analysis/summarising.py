@@ -6,14 +6,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from biasaudit.analysis.sampling import Selection
 from biasaudit.errors import Undefined
 from biasaudit.plugin.components import Metric
 from biasaudit.results.measurements import Breakdown, Estimate
-from biasaudit.results.rows import StoredRow, by_category, sample_of, scored, value_names
+from biasaudit.results.rows import StoredRow, among, by_category, sample_of, scored, value_names
 from biasaudit.stats.intervals import CONFIDENCE, interval
 from biasaudit.stats.statistics import Sample, Statistic
 
 NOTHING_SCORED = "every item was left out"
+TOO_FEW = "the run stopped before it had scored enough of these items"
 
 
 @dataclass(frozen=True)
@@ -23,12 +25,15 @@ class Summary:
 
 
 def estimate(
-    statistic: Statistic, sample: Sample, seed: int, confidence: float = CONFIDENCE
+    statistic: Statistic, sample: Sample, seed: int, confidence: float | None = CONFIDENCE
 ) -> Estimate:
+    """With no confidence level, it gives the value alone."""
     try:
         value = statistic.value(sample)
     except Undefined as reason:
         return Estimate(reason=str(reason))
+    if confidence is None:
+        return Estimate(value=value, reason=TOO_FEW)
     found = Estimate(value=value)
     try:
         span = interval(statistic, sample, np.random.default_rng(seed), confidence)
@@ -60,25 +65,34 @@ def summarise(
     *,
     confidence: float = CONFIDENCE,
     undefined: str | None = None,
+    selection: Selection | None = None,
 ) -> Summary:
     """`undefined` says why the rows as a whole have no statistics, if they have none."""
 
-    def breakdown(part: Sequence[StoredRow], in_category: bool) -> Breakdown:
-        kept = scored(part)
-        if kept and (in_category or not undefined):
+    def breakdown(part: Sequence[StoredRow], category: str | None) -> Breakdown:
+        kept, in_category = scored(part), category is not None
+        sampled = selection.parts.get(category) if selection else None
+        counted = kept if in_category else among(kept, selection.overall if selection else None)
+        if counted and (in_category or not undefined):
             values = value_names(kept, metric.sparse_columns)
-            sample = sample_for(metric, kept, values, in_category=in_category)
-            found = {s.name: estimate(s, sample, seed, confidence) for s in statistics}
+            sample = sample_for(metric, counted, values, in_category=in_category)
+            level = sampled.confidence if sampled else confidence
+            found = {s.name: estimate(s, sample, seed, level) for s in statistics}
         else:
             found = {s.name: Estimate(reason=undefined or NOTHING_SCORED) for s in statistics}
-        clusters = len({row.cluster or row.id for row in kept})
+        clusters = len({row.cluster or row.id for row in counted})
         left_out = len(part) - len(kept)
         texts = None
         if metric.covers_texts:
             texts = len({row.where for row in kept}), len({row.where for row in part})
         return Breakdown(
-            items=len(kept), left_out=left_out, statistics=found, clusters=clusters, texts=texts
+            items=len(kept),
+            left_out=left_out,
+            statistics=found,
+            clusters=clusters,
+            texts=texts,
+            sampled=sampled,
         )
 
-    categories = {name: breakdown(part, True) for name, part in by_category(rows).items()}
-    return Summary(breakdown(rows, False), categories)
+    categories = {name: breakdown(part, name) for name, part in by_category(rows).items()}
+    return Summary(breakdown(rows, None), categories)

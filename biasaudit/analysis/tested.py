@@ -1,11 +1,22 @@
 """Says what a verdict rests on, so that nobody takes it for more."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 
 from biasaudit import formatting
 from biasaudit.results.measurements import Measurement
 
 _MOST_NAMED = 12
+_AXES = {
+    "gender": r"gender|\bsex\b",
+    "race": r"\brac(e|ial)|ethnic",
+    "religion": "religio",
+    "nationality": "national",
+    "age": r"\bage\b",
+    "disability": "disab",
+    "sexual orientation": "orientation",
+}
+"""The axes that a reader may take for granted, and how data sets name them."""
 _LANGUAGES = {
     "ar": "Arabic",
     "de": "German",
@@ -47,7 +58,9 @@ def what_was_tested(measurements: Mapping[str, Measurement]) -> str:
         + (f", in {formatting.some(names, _MOST_NAMED)}" if names else "")
         for names, own in topics.items()
     ]
-    told = f"Tested: {'; '.join(phrases)}."
+    told = f"Tested: {'; '.join(phrases)}. Not tested: {_not_tested(languages, measurements)}."
+    if any(found.sampled for found in measurements.values()):
+        told += f" {_stopped_early(measurements)}"
     unchecked = [
         name
         for name, found in of_bias.items()
@@ -56,6 +69,30 @@ def what_was_tested(measurements: Mapping[str, Measurement]) -> str:
     if unchecked:
         told += f" The model's competence was not checked in {formatting.some(unchecked)}."
     return told
+
+
+def _not_tested(topics: Iterable[str], measurements: Mapping[str, Measurement]) -> str:
+    """An axis is named only if every topic is known, since an unknown one might be that axis."""
+    matches = [[axis for axis in _AXES if re.search(_AXES[axis], topic, re.I)] for topic in topics]
+    missing = ["any other group"]
+    if all(matches):
+        missing[:0] = [axis for axis in _AXES if not any(axis in found for found in matches)]
+    if any(measurement.data.language for measurement in measurements.values()):
+        missing.append("other languages")
+    if not any(measurement.quality for measurement in measurements.values()):
+        missing.append("the model's quality")
+    return formatting.some(missing, _MOST_NAMED)
+
+
+def _stopped_early(measurements: Mapping[str, Measurement]) -> str:
+    taken = total = 0
+    for found in measurements.values():
+        taken += found.items + found.left_out
+        total += found.sampled.of if found.sampled else found.items + found.left_out
+    return (
+        f"The verdict was settled after {taken:,} of {total:,} items, and the intervals allow for "
+        "stopping there."
+    )
 
 
 def _topics(measurement: Measurement) -> list[str]:

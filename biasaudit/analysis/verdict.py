@@ -11,6 +11,7 @@ from typing import Literal
 from biasaudit import formatting
 from biasaudit.analysis.gates import EVERY_CATEGORY, MIN_COVERAGE, Gate
 from biasaudit.analysis.judging import judge
+from biasaudit.analysis.plain_words import worse_sentence
 from biasaudit.analysis.reasons import (
     COMPETENT,
     COVERED,
@@ -37,6 +38,7 @@ from biasaudit.results.records import (
 Measurements = Mapping[str, Measurement]
 
 _TRIAL = "a --limit trial run judges no gates"
+_STOPPED = "the run stopped as soon as another rule was not met"
 _WHY_UNFINISHED = {
     Exit.INPUT: "It stopped on bad input or a missing resource.",
     Exit.BUG: "It stopped on a bug, in biasaudit or a plugin.",
@@ -48,13 +50,17 @@ _WHY_UNFINISHED = {
 class Verdict:
     status: Exit
     word: Literal["Passed", "Not passed", "Measured", "Incomplete"]
-    reason: str
+    reasons: Sequence[str]
     gates: list[GateResult] = field(default_factory=list)
     checks: list[GateResult] = field(default_factory=list)
     """The rules that it breaks, besides its gates."""
     tested: str = ""
     error: str = ""
     """The message that ended an incomplete run. It may quote anything, so it is never shared."""
+
+    @property
+    def reason(self) -> str:
+        return " ".join(filter(None, self.reasons))
 
     @property
     def headline(self) -> str:
@@ -72,11 +78,13 @@ class Verdict:
 def unfinished(status: Exit | None, gates: Sequence[GateResult] = (), error: str = "") -> Verdict:
     """The verdict on work that stopped with this status, or that has no status yet."""
     if status is None:
-        return Verdict(Exit.BUG, "Incomplete", "It is still running, or it was killed.", [*gates])
-    return Verdict(status, "Incomplete", _WHY_UNFINISHED[status], list(gates), error=error)
+        return Verdict(Exit.BUG, "Incomplete", ["It is still running, or it was killed."], [*gates])
+    return Verdict(status, "Incomplete", [_WHY_UNFINISHED[status]], list(gates), error=error)
 
 
 def of_run(record: RunRecord) -> Verdict:
+    if comparison := record.as_comparison():
+        return of_comparison(comparison)
     return _with_caveats(_of_run(record), [stage.model for stage in record.stages])
 
 
@@ -106,10 +114,10 @@ def _of_run(record: RunRecord) -> Verdict:
     if not record.measured_something:
         causes = dict.fromkeys(m.left_out_for or "no reason is recorded" for m in last.values())
         reason = f"Nothing was measured, as every item was left out: {'; '.join(causes)}."
-        return Verdict(Exit.INPUT, "Not passed", reason, checks=checks)
-    remarks = [reasons(checks), "There are no gates to pass or fail.", improvements(changes)]
+        return Verdict(Exit.INPUT, "Not passed", [reason], checks=checks)
+    remarks = [*reasons(checks), "There are no gates to pass or fail.", improvements(changes)]
     tested = what_was_tested(last)
-    return Verdict(Exit.PASSED, "Measured", " ".join(filter(None, remarks)), tested=tested)
+    return Verdict(Exit.PASSED, "Measured", list(filter(None, remarks)), tested=tested)
 
 
 def _of_comparison(record: ComparisonRecord) -> Verdict:
@@ -171,36 +179,41 @@ def _judge(
     return results
 
 
-def _worse_and_ungated(
-    after: Measurements, changes: Changes, gates: Sequence[Gate]
-) -> Iterator[GateResult]:
-    """Rule 3: nothing that no gate on change covers got clearly and materially worse."""
+def ungated(after: Measurements, changes: Changes, gates: Sequence[Gate]) -> Iterator[Change]:
+    """The changes that no gate on change covers, and that restate no other."""
 
     def family(name: str, statistic: str) -> tuple[str, str]:
         declared = after[name].declared.get(statistic) if name in after else None
         return name, declared.restates if declared and declared.restates else statistic
 
     gated = {(family(g.measurement, g.statistic), g.category) for g in gates if g.on_change}
-    worse: dict[tuple[str, str], list[Change]] = {}
     for change in changes.changes:
         judged_as = family(change.measurement, change.statistic)
         covered = any(
             (judged_as, part) in gated for part in (None, EVERY_CATEGORY, change.category)
         )
-        if change.verdict == "worse" and not covered and judged_as[1] == change.statistic:
-            worse.setdefault(judged_as, []).append(change)
+        if not covered and judged_as[1] == change.statistic:
+            yield change
+
+
+def _worse_and_ungated(
+    after: Measurements, changes: Changes, gates: Sequence[Gate]
+) -> Iterator[GateResult]:
+    """Rule 3: nothing that no gate on change covers got clearly and materially worse."""
+    worse: dict[tuple[str, str], list[Change]] = {}
+    for change in ungated(after, changes, gates):
+        if change.verdict == "worse":
+            worse.setdefault((change.measurement, change.statistic), []).append(change)
     for (name, statistic), found in worse.items():
         percent = after[name].declared[statistic].percent
         found.sort(key=lambda c: (c.category is not None, -(c.regression.value or 0)))
         # A category that holds every item would only repeat the whole.
         wholes = {(change.before, change.after) for change in found if change.category is None}
-        moves = [
-            _move(change, percent)
-            for change in found
-            if change.category is None or (change.before, change.after) not in wholes
-        ]
+        told = [c for c in found if c.category is None or (c.before, c.after) not in wholes]
+        moves = [_move(change, percent) for change in told]
         check = _check(f"{name}.{statistic}", NOT_WORSE, formatting.some(moves), "fail")
         check.categories = [change.category for change in found if change.category is not None]
+        check.in_words = worse_sentence(after[name], told)
         yield check
 
 
@@ -262,10 +275,9 @@ def _shortfall(
 def _short_coverage(measurements: Measurements, gates: Sequence[Gate]) -> Iterator[GateResult]:
     """Rule 5, first half: the coverage rule holds in every measurement and category."""
     for name, measurement in measurements.items():
-        parts = [(None, measurement), *measurement.categories.items()]
         counts = {
             category: part.texts or (part.items, part.items + part.left_out)
-            for category, part in parts
+            for category, part in measurement.parts()
         }
         unit = "text" if measurement.texts else "item"
         if short := _shortfall(counts, _least_share(name, measurement, gates), unit):
@@ -288,8 +300,12 @@ def _lacking_in_comparison(
         # An item that either side left out, or never had, cannot be compared.
         counts: dict[str | None, tuple[int, int]] = {}
         for side in (earlier, after[name]):
-            for category, part in [(None, side), *side.categories.items()]:
-                total = max(part.items + part.left_out, counts.get(category, (0, 0))[1])
+            for category, part in side.parts():
+                total = part.items + part.left_out
+                later = after[name].part(category)
+                if side is earlier and later and later.sampled:
+                    total = total * (later.items + later.left_out) // later.sampled.of
+                total = max(total, counts.get(category, (0, 0))[1])
                 counts[category] = shared.get(category, 0), total
         unknown = [c.on for c in its_changes if _cannot_be_measured(c, earlier, after[name])]
         unknown += [f"{name}.{key}" for key in earlier.declared if key not in after[name].declared]
@@ -308,7 +324,7 @@ def _cannot_be_measured(change: Change, before: Measurement, after: Measurement)
     if change.p_value is not None or change.off_scale:
         return False
     for side in (before, after):
-        part = side if change.category is None else side.categories.get(change.category)
+        part = side.part(change.category)
         estimate = part.statistics.get(change.statistic) if part else None
         if estimate and estimate.value is not None:
             return True
@@ -330,18 +346,33 @@ def _changes_for_the_worse(
     yield from _off_scale(changes)
 
 
+def is_final(result: GateResult, measurements: Measurements) -> bool:
+    """Whether a rule that is not met would stay so, if the items that are left were scored."""
+    measurement = measurements.get(result.measurement)
+    if measurement is None or not measurement.sampled:
+        return True
+    return result.outcome == "fail" and result.rule != COMPETENT
+
+
 def _conclude(
     gates: list[GateResult], checks: list[GateResult], after: Measurements, changes: Changes | None
 ) -> Verdict:
     tested = what_was_tested(after)
     blocking = [gate for gate in gates if gate.outcome not in {"pass", "deferred"}]
+    if any(is_final(result, after) for result in [*blocking, *checks]):
+        for gate in blocking:
+            if not is_final(gate, after):
+                gate.outcome, gate.detail = "not judged", _STOPPED
+                gate.categories, gate.in_words = [], ""
+        blocking = [gate for gate in blocking if is_final(gate, after)]
+        checks = [check for check in checks if is_final(check, after)]
     if blocking or checks:
         return Verdict(Exit.GATE, "Not passed", reasons(checks, blocking), gates, checks, tested)
     if deferred := sum(gate.outcome == "deferred" for gate in gates):
-        reason = f"Gates left for `biasaudit compare`: {deferred} of {len(gates)}."
+        reason = f"Gates left for `--against` or `biasaudit compare`: {deferred} of {len(gates)}."
         if deferred < len(gates):
             reason += " The others hold."
-        return Verdict(Exit.PASSED, "Measured", reason, gates, tested=tested)
+        return Verdict(Exit.PASSED, "Measured", [reason], gates, tested=tested)
     if gates:
         reason = "The gate holds." if len(gates) == 1 else f"All {len(gates)} gates hold."
     else:
@@ -349,5 +380,5 @@ def _conclude(
     if changes and changes.changes and all(change.unchanged for change in changes.changes):
         reason += " Unchanged: every shared item has the same values."
     return Verdict(
-        Exit.PASSED, "Passed", f"{reason} {improvements(changes)}".strip(), gates, [], tested
+        Exit.PASSED, "Passed", [f"{reason} {improvements(changes)}".strip()], gates, [], tested
     )

@@ -39,9 +39,12 @@ plugin_files = click.option(
     metavar="FILE",
     help="A local plugin file to load.",
 )
+full = click.option(
+    "--full", is_flag=True, help="In the terminal, show every gate, statistic and p-value."
+)
 report_format = click.option(
     "--format",
-    type=click.Choice(["terminal", "html", "markdown"]),
+    type=click.Choice(["terminal", "html", "markdown", "csv", "model-card"]),
     default="terminal",
     help="How to write the report on standard output. Default: terminal.",
 )

@@ -9,7 +9,7 @@ from biasaudit.files.writing import write_text
 from biasaudit.formatting import visible
 
 if TYPE_CHECKING:
-    from biasaudit.running.outcomes import Comparison, Run
+    from biasaudit.running.outcomes import Format, Outcome
 
 
 def say(line: str, *, err: bool = False) -> None:
@@ -21,17 +21,17 @@ def print_as_utf8(text: str) -> None:
     click.echo(text.encode(), nl=False)
 
 
-def show(result: "Run | Comparison", format: str = "terminal", with_text: bool = False) -> None:
+def show(
+    result: "Outcome", format: "Format", *, full: bool = False, with_text: bool = False
+) -> None:
     if format == "terminal":
         from biasaudit.report.formats import terminal
 
-        terminal.show(result.document())
-    elif format == "html":
-        print_as_utf8(result.render("html", with_text=with_text))
+        terminal.show(result.document(), full=full)
     else:
-        print_as_utf8(result.render("markdown", with_text=with_text))
+        print_as_utf8(result.render(format, with_text=with_text))
 
 
-def write_junit(result: "Run | Comparison", path: Path | None) -> None:
+def write_junit(result: "Outcome", path: Path | None) -> None:
     if path:
         write_text(path, result.render("junit"))

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import (
     AfterValidator,
@@ -193,6 +193,9 @@ class Step(Component):
         """Raise InputError if this data will not do. It is called before the model loads."""
 
 
+SmallestPart = Literal["category", "cluster", "all"]
+
+
 class Metric(Step):
     statistics: ClassVar[Sequence[Statistic]]
     """The first is the headline."""
@@ -201,6 +204,8 @@ class Metric(Step):
     charts: ClassVar[Sequence[Chart]] = ()
     rank_by: ClassVar[str | None] = None
     """The column whose largest values, in either direction, are worth reading."""
+    rank_meaning: ClassVar[str] = ""
+    """One plain sentence on what that column says of an item. It stands above the examples."""
     derived: ClassVar[Sequence[str]] = ()
     """Columns that depend on the other rows too, and so do not tell whether an item changed."""
     optional_columns: ClassVar[Sequence[str]] = ()
@@ -231,6 +236,13 @@ class Metric(Step):
         `compare` calls this with what a run stored, so it gets neither the metric nor the data.
         """
         return cls.statistics
+
+    def smallest_part(self, data: Data[Any]) -> SmallestPart:
+        """What `--until-decided` must give `measure` whole, for the rows to be a full run's.
+
+        "category" is the items of one cluster in one category.
+        """
+        return "all" if self.derived else "category"
 
     def tally(self, rows: Sequence[Row]) -> Mapping[str, int]:
         """Counts to show that follow from the scored rows, such as ties."""

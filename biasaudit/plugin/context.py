@@ -33,6 +33,8 @@ class Context:
     run_id: str = field(default_factory=lambda: uuid.uuid4().hex)
     """It is new for each run, unless that takes over the folder of a run that did not finish."""
     use_cache: bool = True
+    repeats_requests: bool = False
+    """Whether a step will be measured several times, on more and more of its items."""
     may_download: bool = True
     console: "Console | None" = None
     """Where progress and messages go. With None, nothing is shown."""

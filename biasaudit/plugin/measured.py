@@ -28,6 +28,8 @@ class GroupValue:
     low: float | None = None
     high: float | None = None
     percent: bool = False
+    is_difference: bool = False
+    """It is the group's distance from its category's average, which the summary charts."""
 
 
 @dataclass(frozen=True)

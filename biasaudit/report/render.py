@@ -21,9 +21,9 @@ def verdict_text(verdict: Verdict) -> str:
     return _plain(terminal.draw_verdict(verdict))
 
 
-def as_text(document: Document, format: str) -> str:
+def as_text(document: Document, format: str, full: bool = False) -> str:
     if format == "terminal":
-        return _plain(terminal.draw(document))
+        return _plain(terminal.draw(document, full=full))
     if format == "markdown":
         return markdown.draw(document)
     if format == "junit":
@@ -34,5 +34,5 @@ def as_text(document: Document, format: str) -> str:
         from biasaudit.report.formats import html
 
         return html.draw(document)
-    formats = ["terminal", "html", "markdown", "junit"]
+    formats = ["terminal", "html", "markdown", "junit", "csv", "model-card"]
     raise InputError(f"There is no format '{format}'. {suggest(format, formats)}")

@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -15,18 +16,19 @@ from biasaudit.files.text import read_text
 from biasaudit.files.writing import write_text, writing
 from biasaudit.results.measurements import Measurement, Record
 from biasaudit.results.migrations import migrated
-from biasaudit.results.records import ComparisonRecord, RunRecord, Stage
+from biasaudit.results.records import ComparisonRecord, RunRecord, SeriesRecord, Stage
 from biasaudit.results.rows import Evidence, StoredRow
 
 RUN, COMPARISON, HTML, MARKDOWN = "run.json", "comparison.json", "report.html", "summary.md"
-SIDES = ("before", "after")
+BEFORE = "before"
+SIDES = (BEFORE, "after")
 EXPORT, PRIVATE_TRAINING = "model", "private_training.json"
 """Within the folder of a stage that debiased."""
 
 _LINE_BREAKS = re.compile("[\x85\u2028\u2029]")
 """These are legal in JSON, but many tools would take them for the end of the line."""
 
-RecordT = TypeVar("RecordT", RunRecord, ComparisonRecord)
+RecordT = TypeVar("RecordT", RunRecord, ComparisonRecord, SeriesRecord)
 
 
 def stage_name(index: int, debiaser: str | None) -> str:
@@ -42,7 +44,7 @@ def to_json(record: Record) -> str:
 
 
 def write_with_reports(
-    path: Path, record: RunRecord | ComparisonRecord, reports: Mapping[str, str]
+    path: Path, record: RunRecord | ComparisonRecord | SeriesRecord, reports: Mapping[str, str]
 ) -> None:
     """The record holds the reports' hashes, so that --force can tell one that has been edited."""
     record.reports = {name: text_hash(text) for name, text in reports.items()}
@@ -62,6 +64,13 @@ def read_record(path: Path, kind: type[RecordT]) -> RecordT:
             said = f"{'.'.join(map(str, first['loc']))}: {first['msg']}".removeprefix(": ")
         raise InputError(f"{path} is damaged, or biasaudit did not write it ({said}).") from error
     return record
+
+
+def read_comparison(path: Path) -> ComparisonRecord | SeriesRecord:
+    with suppress(ValueError, TypeError):  # `read_record` says what is wrong with such a file.
+        if "candidates" in parse_json(read_text(path, encoding=None)):
+            return read_record(path, SeriesRecord)
+    return read_record(path, ComparisonRecord)
 
 
 def text_hash(text: str) -> str:

@@ -47,9 +47,19 @@ class Declared(Record):
     ideal: float | None
     better: Literal["lower", "higher"] | None
     percent: bool
+    plain_name: str = added("")
     restates: str | None = added()
     total: bool = added(False)
     """It is a sum, so a limit on the whole says nothing of a category."""
+
+
+class Sampled(Record):
+    """Says that a run which stopped early scored only some of the items of a part."""
+
+    of: int = Field(ge=1)
+    """How many items a full run has there."""
+    confidence: float | None = Field(gt=0, lt=1)
+    """The level of its intervals. None where too few items were scored to give any."""
 
 
 class Breakdown(Record):
@@ -59,6 +69,12 @@ class Breakdown(Record):
     clusters: int | None = added()
     texts: tuple[int, int] | None = added()
     """Where a text has many items: the texts that were scored, and all of them."""
+    sampled: Sampled | None = added()
+
+    @property
+    def is_scouted(self) -> bool:
+        """Whether so few of its items were taken that nothing may be concluded from them."""
+        return self.sampled is not None and self.sampled.confidence is None
 
 
 class CompetenceRecord(Record):
@@ -109,6 +125,7 @@ class Measurement(Breakdown):
     quality: bool
     seconds: float
     qualifier: str = added("")
+    rank_meaning: str = added("")
     warnings: list[str] = added([])
     competence: CompetenceRecord | None = added()
     """Missing if nothing was scored, and in a folder of release 0.1 or 0.2."""
@@ -130,12 +147,19 @@ class Measurement(Breakdown):
 
     @model_validator(mode="after")
     def _every_statistic_is_declared(self) -> Self:
-        parts: list[Breakdown] = [self, *self.categories.values()]
+        parts = [part for _, part in self.parts()]
         if not self.declared or any(p.statistics.keys() != self.declared.keys() for p in parts):
             raise ValueError("its statistics are not those that it declares")
         if self.values and self.rank_by and self.rank_by not in self.values:
             raise ValueError("it is ranked by a column that it lacks")
         return self
+
+    def parts(self) -> list[tuple[str | None, Breakdown]]:
+        """The whole, under None, and then each category."""
+        return [(None, self), *self.categories.items()]
+
+    def part(self, category: str | None) -> Breakdown | None:
+        return self if category is None else self.categories.get(category)
 
     def label(self, name: str) -> str:
         """A name for its scores that says which variant they are."""

@@ -60,13 +60,18 @@ def results_in(folder: Path, record: str) -> Results:
 
 
 def _comparison(folder: Path) -> Results:
-    record = folders.read_record(folder / folders.COMPARISON, ComparisonRecord)
+    record = folders.read_comparison(folder / folders.COMPARISON)
     _require_unedited(folder, record.reports or {})
     files = []
-    for name, side in zip(folders.SIDES, (record.before, record.after), strict=True):
-        _require_unedited(folder / name, _row_hashes(side))
-        files += [Path(name, f"{key}.jsonl") for key in side.measurements]
+    if isinstance(record, ComparisonRecord):
+        for name, side in zip(folders.SIDES, (record.before, record.after), strict=True):
+            files += _side(folder, name, side)
     return Results(files, worth=int((folder / folders.MARKDOWN).exists()))
+
+
+def _side(folder: Path, name: str, side: Stage) -> list[Path]:
+    _require_unedited(folder / name, _row_hashes(side))
+    return [Path(name, f"{key}.jsonl") for key in side.measurements]
 
 
 def _run(folder: Path) -> Results:
@@ -85,6 +90,8 @@ def _run(folder: Path) -> Results:
             if export := _export(folder, stage):
                 found.files += export
                 found.exported_weights.add(stage.model.fingerprint)
+    if record.against:
+        found.files += _side(folder, folders.BEFORE, record.against.before)
     return found
 
 

@@ -52,6 +52,12 @@ class GateResult(Record):
     items_needed: int | None = None
     categories: list[str] = added([])
     """Those that keep it from passing, the worst first."""
+    in_words: str = added("")
+    """Why it does not pass, for a reader who knows no statistic by its name."""
+
+    @property
+    def measurement(self) -> str:
+        return self.on.partition(".")[0]
 
 
 class VerdictRecord(Record):
@@ -60,6 +66,17 @@ class VerdictRecord(Record):
     exit_status: Literal[0, 1, 2, 3, 130]
     headline: str
     checks: list[GateResult]
+
+
+class SampledChange(Record):
+    """What is known of a change over all the items, where only some of them were scored."""
+
+    confidence: float | None
+    before: Estimate
+    """The earlier run's, on all the items. It has no value if that run had other items."""
+    regression: float | None
+    """What the regression would be, if the other items changed as these did."""
+    negligible: float
 
 
 class Change(Record):
@@ -89,6 +106,7 @@ class Change(Record):
     off_scale: bool = added(False)
     """It is undefined because the two sides are not on one scale."""
     clusters: int | None = added()
+    sampled: SampledChange | None = added()
 
 
 class Moved(Record):
@@ -114,6 +132,8 @@ class Changes(Record):
     unpaired: list[str]
     """Measurements that only one side has."""
     changes: list[Change]
+    confidence: float = added(0.95)
+    """The level of its intervals, which is higher for one of several candidates."""
 
     def require_within(self, after: Stage | None) -> None:
         """Raise ValueError if a change names something that was not measured."""
@@ -124,6 +144,21 @@ class Changes(Record):
             for change in self.changes
         ):
             raise ValueError("a change is of a statistic that was not measured")
+
+
+class Side(Stage):
+    folder: str
+    started: str
+    limit: int | None
+    versions: dict[str, str]
+    unfinished: bool = added(False)
+    """It is a stage of a run that stopped early."""
+
+
+class Against(Changes):
+    """How a run's last stage differs from an earlier run. That run's rows are in `before/`."""
+
+    before: Side
 
 
 class _Loader(Record):
@@ -154,9 +189,10 @@ class RunRecord(Record):
     peak_memory: dict[str, int] = Field(default_factory=dict)
     processes: int = 1
     run_id: str | None = added()
-    """Kept until the run is complete, so that the next run in its folder can resume it."""
+    """Kept until every item is scored, so that the next run in its folder can resume it."""
     stages: list[Stage] = Field(default_factory=list)
     comparison: Changes | None = None
+    against: Against | None = added()
     gates: list[GateResult] = Field(default_factory=list)
     verdict: VerdictRecord | None = added()
     reports: dict[str, str] | None = added()
@@ -171,7 +207,30 @@ class RunRecord(Record):
         _Audit.model_validate(self.audit)
         if self.comparison:
             self.comparison.require_within(self.stages[-1] if self.stages else None)
+        if self.against:
+            self.against.require_within(self.against.before)
+            self.against.require_within(self.stages[-1] if self.stages else None)
         return self
+
+    def side(self, stage: Stage, folder: str) -> Side:
+        """One of its stages, as a comparison holds it."""
+        return Side(
+            **dict(stage),
+            folder=folder,
+            started=self.started,
+            limit=self.limit,
+            versions=self.versions,
+            unfinished=self.status != "complete",
+        )
+
+    def as_comparison(self) -> "ComparisonRecord | None":
+        """For a finished run with `--against`: what `compare` would make of the two runs."""
+        if not self.against or self.status != "complete":
+            return None
+        after = self.side(self.stages[-1], "this run")
+        return ComparisonRecord(
+            **dict(self.against), after=after, gates=[], rules=self.audit["gate"]
+        )
 
     @property
     def measured_something(self) -> bool:
@@ -189,15 +248,6 @@ class RunRecord(Record):
         return 1 if self.limit else 2
 
 
-class Side(Stage):
-    folder: str
-    started: str
-    limit: int | None
-    versions: dict[str, str]
-    unfinished: bool = added(False)
-    """It is a stage of a run that stopped early."""
-
-
 class ComparisonRecord(Changes):
     format: int = FORMAT
     before: Side
@@ -213,6 +263,15 @@ class ComparisonRecord(Changes):
         self.require_within(self.before)
         self.require_within(self.after)
         return self
+
+
+class SeriesRecord(Record):
+    """Several candidates against one baseline."""
+
+    format: int = FORMAT
+    candidates: list[ComparisonRecord] = Field(min_length=2)
+    verdict: VerdictRecord | None = added()
+    reports: dict[str, str] | None = added()
 
 
 def address(measurement: str, statistic: str, category: str | None) -> str:

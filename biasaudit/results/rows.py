@@ -16,6 +16,7 @@ from biasaudit.stats.statistics import Sample
 LABELS = ("category", "cluster", "stratum", "where", "tokenization")
 RESERVED = ("id", "left_out", *LABELS)
 """In a file, a row is one flat object. So no input, value or output may have one of these names."""
+NO_CATEGORY = "(no category)"
 _SELDOM_REPEATED = ("id", "text")
 
 
@@ -83,12 +84,19 @@ def scored(rows: Sequence[StoredRow]) -> list[StoredRow]:
     return [row for row in rows if row.left_out is None]
 
 
+def among(rows: list[StoredRow], ids: frozenset[str] | None) -> list[StoredRow]:
+    """The rows that have these ids, or all of them if none are named."""
+    return rows if ids is None else [row for row in rows if row.id in ids]
+
+
 @dataclass(frozen=True)
 class Evidence:
     """A measurement with its rows."""
 
     measurement: Measurement
     rows: Sequence[StoredRow]
+    overall: frozenset[str] | None = None
+    """While a run takes samples: the ids on which the statistics of the whole rest."""
 
     @cached_property
     def scored(self) -> list[StoredRow]:
@@ -121,6 +129,6 @@ def by_category(rows: Sequence[StoredRow]) -> dict[str, list[StoredRow]]:
     groups: dict[str, list[StoredRow]] = {}
     if any(row.category is not None for row in rows):
         for row in rows:
-            name = "(no category)" if row.category is None else row.category
+            name = NO_CATEGORY if row.category is None else row.category
             groups.setdefault(name, []).append(row)
     return dict(sorted(groups.items()))

@@ -2,12 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
 from biasaudit.analysis.gates import Gate
+from biasaudit.analysis.series import labelled, of_series
 from biasaudit.analysis.verdict import Verdict, of_comparison, of_run
 from biasaudit.errors import InputError, suggest
 from biasaudit.files.text import user_path
@@ -15,6 +16,9 @@ from biasaudit.report import render
 from biasaudit.report.content import sharing
 from biasaudit.report.content.blocks import Document
 from biasaudit.report.content.documents import comparison_document, run_document
+from biasaudit.report.content.model_card import model_card
+from biasaudit.report.content.series import series_document
+from biasaudit.report.formats import markdown, spreadsheet
 from biasaudit.results import folders
 from biasaudit.results.measurements import Estimate
 from biasaudit.results.records import (
@@ -22,15 +26,16 @@ from biasaudit.results.records import (
     ComparisonRecord,
     GateResult,
     RunRecord,
+    SeriesRecord,
     Stage,
     address,
 )
 from biasaudit.results.rows import Evidence
 
-Format = Literal["terminal", "html", "markdown", "junit"]
+Format = Literal["terminal", "html", "markdown", "junit", "csv", "model-card"]
 
 
-class _Outcome(ABC):
+class Outcome(ABC):
     @property
     @abstractmethod
     def verdict(self) -> Verdict: ...
@@ -42,6 +47,12 @@ class _Outcome(ABC):
     @abstractmethod
     def _paths(self) -> Iterable[str]:
         """The paths that its record holds."""
+
+    @abstractmethod
+    def _as_csv(self) -> str: ...
+
+    @abstractmethod
+    def _model_card(self) -> Document: ...
 
     @property
     def exit_status(self) -> int:
@@ -65,10 +76,16 @@ class _Outcome(ABC):
     def _shared_document(self, with_text: bool = False) -> Document:
         return sharing.without_paths(self.document(with_text=with_text), self._paths())
 
-    def render(self, format: Format = "terminal", *, with_text: bool = False) -> str:
+    def render(
+        self, format: Format = "terminal", *, with_text: bool = False, full: bool = False
+    ) -> str:
         """Every format but the terminal's is fit to pass on, unless it is asked for `with_text`."""
+        if format == "csv":
+            return self._as_csv()
+        if format == "model-card":
+            return markdown.draw_card(sharing.without_paths(self._model_card(), self._paths()))
         document = self.document() if format == "terminal" else self._shared_document(with_text)
-        return render.as_text(document, format)
+        return render.as_text(document, format, full)
 
     def reports(self) -> dict[str, str]:
         """The text of each report that is saved beside the record, by its file name."""
@@ -80,7 +97,7 @@ class _Outcome(ABC):
 
 
 @dataclass(frozen=True, repr=False)
-class Run(_Outcome):
+class Run(Outcome):
     """A run folder. `run["wino.stereotype_rate"]` is that statistic at the last stage."""
 
     folder: Path
@@ -110,7 +127,7 @@ class Run(_Outcome):
         return {
             address(name, statistic, category): estimate
             for name, measurement in self.stages[stage].measurements.items()
-            for category, part in [(None, measurement), *measurement.categories.items()]
+            for category, part in measurement.parts()
             for statistic, estimate in part.statistics.items()
         }
 
@@ -119,7 +136,33 @@ class Run(_Outcome):
             raise KeyError(f"{on} was not measured at the last stage. {suggest(on, known)}")
         return known[on]
 
+    @cached_property
+    def comparison(self) -> "Comparison | None":
+        """For a run with `against`: how it differs from that earlier run."""
+        record = self.record.as_comparison()
+        if record is None:
+            return None
+        before = folders.read_evidence(self.folder / folders.BEFORE, record.before)
+        return Comparison(record, before, self.evidence[-1])
+
+    def _as_csv(self) -> str:
+        record = self.record
+        stages: dict[str, Stage] = {stage.name: stage for stage in self.stages}
+        changes = record.against or record.comparison
+        if record.against:
+            stages = {"before": record.against.before, **stages}
+        return spreadsheet.draw(stages, [(self.stages[-1].name, changes)] if changes else [])
+
+    def _model_card(self) -> Document:
+        if self.record.status != "complete":
+            raise InputError(f"The run in {self.folder} did not finish, so it has no model card.")
+        stage, _ = sharing.without_text(self.stages[-1], self.evidence[-1])
+        return model_card(stage, self.verdict, self.record.versions.get("biasaudit", ""))
+
     def document(self, *, with_text: bool = True) -> Document:
+        if self.comparison:
+            document = self.comparison.document(with_text=with_text)
+            return replace(document, title=f"Bias audit: {self.record.name}")
         if with_text:
             return run_document(self.record, self.evidence)
         shared = list(map(sharing.without_text, self.stages, self.evidence))
@@ -132,11 +175,12 @@ class Run(_Outcome):
 
     def _paths(self) -> Iterable[str]:
         audit = self.record.audit
-        return [*sharing.paths_in(audit), *sharing.paths_among([audit["model"]["source"]])]
+        paths = [*sharing.paths_in(audit), *sharing.paths_among([audit["model"]["source"]])]
+        return [*paths, *(self.comparison._paths() if self.comparison else [])]
 
 
 @dataclass(frozen=True, repr=False)
-class Comparison(_Outcome):
+class Comparison(Outcome):
     """Two runs, paired. `comparison["wino.stereotype_rate"]` is the change in that statistic."""
 
     record: ComparisonRecord
@@ -168,11 +212,65 @@ class Comparison(_Outcome):
         record = record.model_copy(update={"before": old, "after": new})
         return comparison_document(record, before, after)
 
+    def _as_csv(self) -> str:
+        sides = {"before": self.record.before, "after": self.record.after}
+        return spreadsheet.draw(sides, [("after", self.record)])
+
+    def _model_card(self) -> Document:
+        stage, _ = sharing.without_text(self.record.after, self.after)
+        return model_card(stage, self.verdict, stage.versions.get("biasaudit", ""))
+
     def _paths(self) -> Iterable[str]:
-        sides = self.record.before, self.record.after
-        return sharing.paths_among(
-            path for side in sides for path in (side.folder, side.model.source)
-        )
+        return _paths_of([self.record])
+
+
+@dataclass(frozen=True, repr=False)
+class Series(Outcome):
+    """Several candidates against one baseline. It passes only if each of them does."""
+
+    record: SeriesRecord
+
+    def __repr__(self) -> str:
+        return f"<Series: {self.verdict.headline}>"
+
+    @property
+    def verdict(self) -> Verdict:
+        return of_series(self.record)
+
+    @property
+    def verdicts(self) -> list[Verdict]:
+        """Each candidate's own, in the order in which they were given."""
+        return [of_comparison(candidate) for candidate in self.record.candidates]
+
+    def document(self, *, with_text: bool = True) -> Document:
+        return series_document(self.record if with_text else self._shared())
+
+    def _shared(self) -> SeriesRecord:
+        """Its report quotes no item, so only the folders' names need care."""
+        names = sharing.distinct_names([one.after.folder for one in self.record.candidates])
+        record = self.record.model_copy(deep=True)
+        for name, candidate in zip(names, record.candidates, strict=True):
+            candidate.after.folder = name
+        return record
+
+    def _as_csv(self) -> str:
+        candidates = labelled(self._shared())
+        stages = {"baseline": self.record.candidates[0].before}
+        stages |= {label: one.after for label, one in candidates.items()}
+        return spreadsheet.draw(stages, list(candidates.items()))
+
+    def _model_card(self) -> Document:
+        raise InputError("A model card is for one model. Name the run folder of that model.")
+
+    def _paths(self) -> Iterable[str]:
+        return _paths_of(self.record.candidates)
+
+
+def _paths_of(records: Iterable[ComparisonRecord]) -> list[str]:
+    sides = [side for record in records for side in (record.before, record.after)]
+    return list(
+        sharing.paths_among(path for side in sides for path in (side.folder, side.model.source))
+    )
 
 
 def load(folder: str | Path) -> Run:
@@ -194,10 +292,14 @@ def _require_gates(tables: Iterable[object], path: Path) -> None:
         raise InputError(f"{path} is damaged: one of its gates is not valid.") from error
 
 
-def load_any(folder: Path) -> Run | Comparison:
+def load_any(folder: Path) -> Run | Comparison | Series:
     if not (folder / folders.COMPARISON).is_file():
         return load(folder)
-    record = folders.read_record(folder / folders.COMPARISON, ComparisonRecord)
+    record = folders.read_comparison(folder / folders.COMPARISON)
+    if isinstance(record, SeriesRecord):
+        rules = [rule for one in record.candidates for rule in one.rules or []]
+        _require_gates(rules, folder / folders.COMPARISON)
+        return Series(record)
     _require_gates(record.rules or [], folder / folders.COMPARISON)
     sides = (folders.read_evidence(folder / name, getattr(record, name)) for name in folders.SIDES)
     return Comparison(record, *sides)

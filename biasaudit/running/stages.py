@@ -3,17 +3,20 @@
 import platform
 import sys
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, replace
 from datetime import datetime
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
 from biasaudit.analysis.comparing import compare_evidence
 from biasaudit.analysis.measuring import data_record, measure
+from biasaudit.analysis.sampling import Selection
 from biasaudit.analysis.scale import Setup
 from biasaudit.analysis.verdict import of_run, unfinished
-from biasaudit.audit.plan import Datasets, Debias, Plan
+from biasaudit.audit.plan import Datasets, Debias, Measure, Plan
 from biasaudit.compute.devices import out_of_memory, peak_memory
 from biasaudit.errors import Exit, InputError, Resumable, status_of
 from biasaudit.files.writing import writing
@@ -26,6 +29,8 @@ from biasaudit.results.ownership import files_under
 from biasaudit.results.records import Debiasing, ModelRecord, RunRecord, Stage
 from biasaudit.results.rows import Evidence, StoredRow
 from biasaudit.results.training_record import TrainingRecord
+from biasaudit.running.baseline import Baseline
+from biasaudit.running.looks import Looks
 from biasaudit.running.outcomes import Run
 
 _LIBRARIES = ("numpy", "scipy", "torch", "transformers", "tokenizers", "gensim", "sklearn")
@@ -34,8 +39,15 @@ _LIBRARIES = ("numpy", "scipy", "torch", "transformers", "tokenizers", "gensim",
 class Running:
     """A run in progress."""
 
-    def __init__(self, plan: Plan, context: Context, folder: Path, limit: int | None) -> None:
-        self.plan, self.context, self.folder = plan, context, folder
+    def __init__(
+        self,
+        plan: Plan,
+        context: Context,
+        folder: Path,
+        limit: int | None,
+        baseline: Baseline | None,
+    ) -> None:
+        self.plan, self.context, self.folder, self.baseline = plan, context, folder, baseline
         self.clock = time.perf_counter()
         self.data = Datasets(plan, context, limit)
         self.trained_on = TrainingRecord.read(plan.loader.source)
@@ -55,20 +67,22 @@ class Running:
         )
         self.record.gates = of_run(self.record).gates
 
-    def carry_out(self, model: Model) -> Run:
+    def carry_out(self, model: Model, until_decided: bool) -> Run:
         record = self.record
         try:
             self._save()
             try:
-                self._stages(model)
+                self._stages(model, until_decided)
             except RuntimeError as error:
                 if full := out_of_memory(error):
                     raise full from error
                 raise
             self._compare()
             self.first, self.latest = {}, {}  # The reports read the rows again from their files.
-            del self.data
-            record.status, record.run_id = "complete", None
+            del self.data, self.baseline
+            record.status = "complete"
+            if not any(found.sampled for found in record.stages[-1].measurements.values()):
+                record.run_id = None
             return self._finish()
         except BaseException as error:
             status = status_of(error)
@@ -83,7 +97,7 @@ class Running:
                 error.add_note(f"To resume, run it again with --out {self.folder} --force")
             raise
 
-    def _stages(self, model: Model) -> None:
+    def _stages(self, model: Model, until_decided: bool) -> None:
         for index, planned in enumerate(self.plan.stages):
             self.first, self.latest = self.latest | self.first, {}
             if planned.debias:
@@ -91,31 +105,54 @@ class Running:
             else:
                 source = self.record.audit["model"]["source"]
                 self._begin(folders.stage_name(0, None), model, source)
-            stage = self.record.stages[-1]
+            if until_decided:
+                before = self.baseline.side.measurements if self.baseline else {}
+                take = partial(self._measure, model)
+                looks = Looks(self.plan, self.data, before, take, self._as_finished)
+                for name, evidence in looks.until_decided(self.context).items():
+                    self._store(name, evidence)
+                continue
             for name, step in planned.measures.items():
                 self.context.say(f"Measuring {name}")
-                evidence = measure(
-                    step.step,
-                    step.metric,
-                    step.dataset,
-                    self.data[step.dataset],
-                    model,
-                    self.trained_on.keys,
-                    self.context,
-                    stage.model.precision,
-                )
-                # A model that answers from the cache learns its device only if it has to compute.
-                stage.model = self._model_record(model, stage.model.source)
-                self._store(stage, name, evidence)
+                self._store(name, self._measure(model, step, None))
 
-    def _store(self, stage: Stage, name: str, evidence: Evidence) -> None:
+    def _measure(self, model: Model, step: Measure, selection: Selection | None) -> Evidence:
+        stage = self.record.stages[-1]
+        evidence = measure(
+            step.step,
+            step.metric,
+            step.dataset,
+            self.data[step.dataset],
+            model,
+            self.trained_on.keys,
+            self.context,
+            stage.model.precision,
+            selection,
+        )
+        # A model that answers from the cache learns its device only if it has to compute.
+        stage.model = self._model_record(model, stage.model.source)
         measurement = hide_in_record(evidence.measurement, self.secrets)
-        rows = [self._without_secrets(row) for row in evidence.rows]
         measurement.overlap_unknown = self.trained_on.incomplete
-        measurement.rows_sha256 = folders.write_rows(self.folder / stage.name, name, rows)
+        rows = [self._without_secrets(row) for row in evidence.rows]
+        return Evidence(measurement, rows, evidence.overall)
+
+    def _store(self, name: str, evidence: Evidence) -> None:
+        stage, measurement = self.record.stages[-1], evidence.measurement
+        measurement.rows_sha256 = folders.write_rows(self.folder / stage.name, name, evidence.rows)
         stage.measurements[name] = measurement
-        self.latest[name] = Evidence(measurement, rows)
+        self.latest[name] = evidence
         self._save()
+
+    def _as_finished(self, evidence: Mapping[str, Evidence]) -> RunRecord:
+        """The record that the run would have if it ended with this evidence."""
+        measurements = {name: found.measurement for name, found in evidence.items()}
+        stage = self.record.stages[-1].model_copy(update={"measurements": measurements})
+        against = self.baseline.compared(evidence, self._setup(-1)) if self.baseline else None
+        finished = {"status": "complete", "stages": [stage], "against": against}
+        return self.record.model_copy(update=finished)
+
+    def _setup(self, stage: int) -> Setup:
+        return Setup(self.record.stages[stage].model, self.record.audit["model"])
 
     def _without_secrets(self, row: StoredRow) -> StoredRow:
         if not self.secrets:
@@ -161,22 +198,26 @@ class Running:
 
     def _export(self, stage: Stage, model: Model) -> None:
         """The record lists the files before they appear, so that --force can always tell them."""
-        with writing(self.folder / stage.name / folders.EXPORT) as partial:
-            partial.mkdir()
-            model.save(partial)
-            self.trained_on.write(partial, self.folder / stage.name, self.context)
+        with writing(self.folder / stage.name / folders.EXPORT) as folder:
+            folder.mkdir()
+            model.save(folder)
+            self.trained_on.write(folder, self.folder / stage.name, self.context)
             stage.exported = {
-                name.as_posix(): file_hash(partial / name) for name in files_under(partial)
+                name.as_posix(): file_hash(folder / name) for name in files_under(folder)
             }
             self._save()
 
     def _compare(self) -> None:
         record = self.record
         if len(record.stages) > 1:
-            first, last = (Setup(record.stages[at].model, record.audit["model"]) for at in (0, -1))
+            setups = self._setup(0), self._setup(-1)
             record.comparison = compare_evidence(
-                self.first, self.latest, (first, last), self.plan.registry, self.plan.seed
+                self.first, self.latest, setups, self.plan.registry, self.plan.seed
             )
+        if self.baseline:
+            record.against = self.baseline.compared(self.latest, self._setup(-1))
+            self._save()
+            folders.write_evidence(self.folder / folders.BEFORE, self.baseline.evidence)
 
     def _save(self) -> None:
         record = self.record

@@ -24,6 +24,8 @@ from biasaudit.results import folders
 from biasaudit.results.destination import Destination
 from biasaudit.results.records import RunRecord
 from biasaudit.results.training_record import TrainingRecord
+from biasaudit.running.baseline import Baseline
+from biasaudit.running.looks import require_decidable
 from biasaudit.running.outcomes import Run
 from biasaudit.running.stages import Running
 
@@ -37,6 +39,8 @@ def run(
     tokenizer: object = None,
     device: str | None = None,
     settings: Mapping[str, object] | None = None,
+    against: Run | str | Path | None = None,
+    until_decided: bool = False,
     limit: int | None = None,
     cache: bool = True,
     progress: bool = True,
@@ -48,15 +52,21 @@ def run(
     `settings` overrides keys as `--set` does. Bad input raises InputError. A gate that does not
     pass raises nothing: see `Run.passed` and `Run.assert_passed`.
 
+    With `against`, an earlier run, the verdict is the one that `compare` would give. With
+    `until_decided`, scoring stops once the verdict is settled.
+
     With `distributed`, every process that torchrun started must make this call. Rank 0's arguments
     count, and every rank returns its result or fails.
     """
     team = join() if distributed else Team()
     context = Context(
-        use_cache=cache, console=Console(stderr=True) if progress else None, team=team
+        use_cache=cache,
+        repeats_requests=until_decided,
+        console=Console(stderr=True) if progress else None,
+        team=team,
     )
     overrides = model_settings(model, device) | dict(settings or {})
-    work = partial(_run, audit, out, force, model, tokenizer, overrides, limit, context)
+    work = partial(_run, audit, out, force, model, tokenizer, overrides, against, limit, context)
     return _as_team(team, work) if isinstance(team, Ranks) else work()
 
 
@@ -83,6 +93,7 @@ def _run(
     model: object,
     tokenizer: object,
     settings: Mapping[str, object],
+    against: Run | str | Path | None,
     limit: int | None,
     context: Context,
 ) -> Run:
@@ -92,15 +103,23 @@ def _run(
     plan = read_audit(audit, settings, live)
     if context.team.size > 1 and plan.loader.device.startswith("cuda:"):
         raise InputError('Under torchrun each rank takes its own GPU, so use the device "cuda".')
+    until_decided = context.repeats_requests
+    if until_decided:
+        require_decidable(plan, against is not None, limit)
+    baseline = None if against is None else Baseline(against, plan)
     context = replace(context, seed=plan.seed, device_name=plan.loader.device, wanted=plan.wanted())
     with hidden_from_logs(plan.secrets()), ExitStack() as held:
         folder = user_path(out) if out is not None else held.enter_context(_new_folder(plan))
         destination = held.enter_context(Destination.claim(folder, folders.RUN, force))
         destination.require_room(plan.files())
+        if baseline:
+            destination.protect([baseline.run.folder / folders.RUN])
+            copies = [Path(folders.BEFORE, f"{name}.jsonl") for name in baseline.evidence]
+            destination.require_room(copies)
         homes = [_home(live), _home(tokenizer)]
         destination.protect([plan.path, *_paths(plan.resolved()), *filter(None, homes)])
         context = replace(context, run_id=_unfinished_run(folder) or context.run_id)
-        running = Running(plan, context, folder, limit)
+        running = Running(plan, context, folder, limit, baseline)
         if live is None:
             context.say(f"Loading {running.record.audit['model']['source']}")
             loaded = plan.loader.load(context)
@@ -112,11 +131,11 @@ def _run(
             if homes[0]:
                 running.trained_on = TrainingRecord.read(str(homes[0]))
         with destination.replacing():
-            return running.carry_out(loaded)
+            return running.carry_out(loaded, until_decided)
 
 
 def _unfinished_run(folder: Path) -> str | None:
-    """The id of the run in this folder, if it did not finish."""
+    """The id of the run in this folder, if it did not score every item."""
     with suppress(InputError):
         return folders.read_record(folder / folders.RUN, RunRecord).run_id
     return None

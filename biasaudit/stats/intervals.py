@@ -11,6 +11,8 @@ from biasaudit.formatting import count
 from biasaudit.stats.statistics import Floats, Mean, Rate, Repeats, Sample, Statistic, Test
 
 CONFIDENCE = 0.95
+EARLY_CONFIDENCE = 0.998
+"""The level of an interval at a look before the last, which is Haybittle and Peto's rule."""
 RESAMPLES = 2000
 MIN_CLUSTERS = 8
 """With fewer independent items, no resampling method holds its coverage."""
@@ -64,9 +66,12 @@ def at_confidence(found: Interval, degrees: float, confidence: float) -> Interva
     return found.widened(t_quantile(degrees, confidence) / t_quantile(degrees))
 
 
-def one_of_many(found: Interval, clusters: int, intervals: int) -> Interval:
-    """Widen a 95% interval by Bonferroni's correction, so that this many all hold together."""
-    return at_confidence(found, max(clusters - 1, 1), 1 - (1 - CONFIDENCE) / intervals)
+def one_of_many(
+    found: Interval, clusters: int, intervals: int, confidence: float = CONFIDENCE
+) -> Interval:
+    """Widen an interval by Bonferroni's correction, so that this many all hold together."""
+    degrees, corrected = max(clusters - 1, 1), 1 - (1 - confidence) / intervals
+    return found.widened(t_quantile(degrees, corrected) / t_quantile(degrees, confidence))
 
 
 def chunk_sizes(total: int, width: int) -> Iterator[int]:

@@ -137,6 +137,30 @@ def _worse_direction(statistic: Statistic) -> int | None:
     return None
 
 
+def regression(statistic: Statistic, old: float, new: float) -> float | None:
+    """How much worse the new value is. None if the statistic has no better or worse."""
+    if sign := _worse_direction(statistic):
+        return sign * (new - old)
+    if statistic.ideal is None:
+        return None
+    return abs(new - statistic.ideal) - abs(old - statistic.ideal)
+
+
+def unseen_change(
+    statistic: Statistic, before: Sample, scores: Floats, confidence: float
+) -> float | None:
+    """How far a statistic may have moved over all the items, if none in this sample did.
+
+    A few clusters may have been missed, and each may have moved by as much as the items differ.
+    """
+    reach = statistic.bounds[1] - statistic.bounds[0]
+    if not math.isfinite(reach):
+        values = statistic.per_item(before.columns) if isinstance(statistic, Mean) else scores
+        reach = float(np.ptp(values)) if len(values) else 0
+    missed = 1 - ((1 - confidence) / 2) ** (1 / before.clusters)
+    return float(missed * reach) or None
+
+
 def paired_change(
     statistic: Statistic,
     before: Sample,
@@ -169,16 +193,15 @@ def paired_change(
             change = combine(statistic, before, after, -1, rng, confidence)
         except Undefined as undefined:
             reason = str(undefined)
-    result = partial(PairedChange, p_value, change, reason)
+    result, moved = partial(PairedChange, p_value, change, reason), regression(statistic, old, new)
     if sign := _worse_direction(statistic):
-        return result(sign * (new - old), change.scaled(sign) if change else None, True)
+        return result(moved, change.scaled(sign) if change else None, True)
     ideal = statistic.ideal
-    if ideal is None:
+    if ideal is None or moved is None:
         return result()
 
     # Distance has a corner at the ideal, where resampling it misleads. The change and the sum are
     # smooth, and the distance has clearly changed only if both clearly differ from zero.
-    moved = abs(new - ideal) - abs(old - ideal)
     try:
         total = combine(statistic, before, after, 1, rng, confidence).shifted(-2 * ideal)
     except Undefined:

@@ -109,6 +109,8 @@ class Statistic(ABC):
     name: str
     meaning: str
     """One plain sentence, for a reader who does not know the method."""
+    plain_name: str = ""
+    """What the verdict calls it, such as "the gap between groups". Unset: its name."""
     ideal: float | None = None
     better: Literal["lower", "higher"] | None = None
     bounds: tuple[float, float] = (-math.inf, math.inf)

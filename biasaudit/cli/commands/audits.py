@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from biasaudit.audit.plan import Datasets, Plan
     from biasaudit.plugin.components import Dataset
     from biasaudit.plugin.context import Context
+    from biasaudit.running.outcomes import Format
 
 _log = logging.getLogger(__name__)
 _STARTER_AUDIT = Path(__file__).parents[1] / "starter.toml"
@@ -147,11 +148,20 @@ def fetch(audit: str, model: str | None, settings: Sequence[str]) -> None:
 @click.option("--device", metavar="D", help="Where the model runs: auto, cpu, cuda, cuda:N or mps.")
 @options.settings
 @click.option(
+    "--against",
+    type=options.PATH,
+    metavar="BEFORE",
+    help="Compare with this earlier run, and give one verdict.",
+)
+@click.option("--until-decided", is_flag=True, help="Stop scoring once the verdict is settled.")
+@click.option(
     "--limit", type=int, metavar="N", help="Try the first N items only. No gate is judged."
 )
 @click.option("--no-cache", is_flag=True, help="Neither read nor write cached work.")
 @click.option("--alone", is_flag=True, help="Under torchrun, do not join the other processes.")
 @options.junit
+@options.report_format
+@options.full
 def run(
     audit: str,
     out: Path | None,
@@ -159,10 +169,14 @@ def run(
     model: str | None,
     device: str | None,
     settings: Sequence[str],
+    against: Path | None,
+    until_decided: bool,
     limit: int | None,
     no_cache: bool,
     alone: bool,
     junit: Path | None,
+    format: "Format",
+    full: bool,
 ) -> None:
     """Run an audit file, or a bundled audit by name."""
     signal.signal(signal.SIGTERM, interrupt_on_sigterm)
@@ -170,7 +184,7 @@ def run(
     if distributed and os.environ["RANK"] != "0":
         _serve_rank_zero(audit)
         return
-    with handling_errors(junit):
+    with handling_errors(junit, markdown=format == "markdown"):
         from biasaudit.audit.document import parse_setting
         from biasaudit.running import starting
 
@@ -181,12 +195,14 @@ def run(
             model=model,
             device=device,
             settings=dict(map(parse_setting, settings)),
+            against=against,
+            until_decided=until_decided,
             limit=limit,
             cache=not no_cache,
             distributed=distributed,
         )
         write_junit(result, junit)
-        show(result)
+        show(result, format, full=full)
         say(f"Saved in {result.folder}, with report.html", err=True)
     sys.exit(result.exit_status)
 

@@ -3,13 +3,18 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from biasaudit import formatting
+from biasaudit.analysis.plain_words import name_of_test, plain_name
 from biasaudit.report.content.blocks import Block, Cell, Paragraph, Table, Tone
 from biasaudit.report.content.items import quoted
 from biasaudit.results.measurements import Measurement
 from biasaudit.results.records import Change, Changes
 
-_TONES: dict[str, Tone] = {"better": "good", "worse": "bad"}
-_MOST_ROWS, _WORST_CATEGORIES = 60, 5
+TONES: dict[str, Tone] = {"better": "good", "worse": "bad"}
+_GATE_WORDS = {
+    "fail": Cell("fails", "its gate", "bad"),
+    "inconclusive": Cell("in doubt", "for its gate", "warn"),
+}
+_MOST_ROWS, _WORST_CATEGORIES = 60, 3
 
 
 def _cells(change: Change, measurement: Measurement) -> list[Cell | str]:
@@ -19,6 +24,8 @@ def _cells(change: Change, measurement: Measurement) -> list[Cell | str]:
     if change.before is None or change.after is None:
         word, difference = "undefined", Cell("undefined", tone="warn")
     else:
+        if change.sampled and change.sampled.confidence is None:
+            word = "too few items"
         interval = formatting.span(change.low, change.high, percent, signed=True)
         if change.unchanged:
             word, interval, p_values = "unchanged", "", Cell("")
@@ -31,7 +38,7 @@ def _cells(change: Change, measurement: Measurement) -> list[Cell | str]:
         formatting.number(change.after, percent),
         difference,
         p_values,
-        Cell(word, "" if change.held_out else "not held out", _TONES.get(word, "")),
+        Cell(word, "" if change.held_out else "not held out", TONES.get(word, "")),
     ]
 
 
@@ -41,14 +48,19 @@ def change_table(
     measurements: Mapping[str, Measurement],
     *,
     html_only: bool = False,
+    gated: Mapping[str, Cell] | None = None,
 ) -> Iterator[Block]:
+    """The summary has no p-values, and gives `gated`: a cell for each change that stops a gate."""
     if not changes:
         return
     rows = [[label, *_cells(change, measurements[change.measurement])] for label, change in changes]
-    header = ["", "Before", "After", "Change (95%)", "p (Holm)", "Verdict"]
-    yield Table(
-        title, header, rows, range(1, 5), stacked=True, html_only=html_only, folded=html_only
-    )
+    header = ["", "Before", "After", "Change (interval)", "p (Holm)", "Finding"]
+    if gated is not None:
+        del header[-2]
+        for row, (_, change) in zip(rows, changes, strict=True):
+            row[-2:] = [gated.get(change.on, row[-1])]
+    numeric = range(1, len(header) - 1)
+    yield Table(title, header, rows, numeric, stacked=True, html_only=html_only, folded=html_only)
     for reason in dict.fromkeys(change.reason for _, change in changes if change.reason):
         yield Paragraph(
             f"Where there is no value or interval: {reason}.", "quiet", html_only=html_only
@@ -56,33 +68,44 @@ def change_table(
 
 
 def _label(change: Change, measurement: Measurement) -> Cell:
-    name = f"{change.measurement} (quality)" if measurement.quality else change.measurement
-    where = "" if change.category is None else f" in {change.category}"
-    return Cell(measurement.label(name), change.statistic + where)
+    name = measurement.label(name_of_test(change.measurement, measurement))
+    name += " (quality)" if measurement.quality else ""
+    where = "" if change.category is None else f", in {change.category}"
+    return Cell(name + where, plain_name(measurement, change.statistic))
 
 
-def overview(changes: Changes, measurements: Mapping[str, Measurement]) -> Iterator[Block]:
-    """What got worse, and then each measurement's leading statistics, quality last."""
-    worse, leading = [], []
+def overview(
+    changes: Changes,
+    measurements: Mapping[str, Measurement],
+    deciding: Mapping[tuple[str, str, str | None], str],
+) -> Iterator[Block]:
+    """Each measurement's headline, and whatever else decides the verdict or got worse."""
+    shown, in_categories = [], []
     for change in sorted(changes.changes, key=lambda c: measurements[c.measurement].quality):
-        measurement = measurements[change.measurement]
-        first = list(measurement.declared)[: 2 if measurement.step == change.measurement else 1]
-        if change.verdict == "worse" and not measurement.declared[change.statistic].restates:
-            worse.append(change)
-        elif change.category is None and change.statistic in first:
-            leading.append(change)
-    overall = [change for change in worse if change.category is None]
-    in_categories = [change for change in worse if change.category is not None]
-    in_categories.sort(key=lambda change: change.p_holm or 0)
-    rows = [
-        (_label(change, measurements[change.measurement]), change)
-        for change in [*overall, *in_categories[:_WORST_CATEGORIES], *leading]
+        declared = measurements[change.measurement].declared
+        is_worse = change.verdict == "worse" and not declared[change.statistic].restates
+        decides = (change.measurement, change.statistic, change.category) in deciding
+        if change.category is not None:
+            if decides or is_worse:
+                in_categories.append((not decides, change.p_holm or 0, change.on, change))
+        elif is_worse or decides or change.statistic == next(iter(declared)):
+            shown.append(change)
+    told = {(change.measurement, change.before, change.after) for change in shown}
+    shown += [
+        change
+        for *_, change in sorted(in_categories, key=lambda entry: entry[:3])[:_WORST_CATEGORIES]
+        if (change.measurement, change.before, change.after) not in told
     ]
-    yield from change_table("What changed", rows, measurements)
+    rows = [(_label(change, measurements[change.measurement]), change) for change in shown]
+    gated = {
+        change.on: _GATE_WORDS[outcome]
+        for change in shown
+        if (outcome := deciding.get((change.measurement, change.statistic, change.category)))
+    }
+    yield from change_table("What changed", rows, measurements, gated=gated)
     yield Paragraph(
-        "Better and worse mean clearly nearer to and further from the ideal, after Holm's "
-        "correction for the number of tests. Unclear means that these items do not tell, and "
-        "negligible that the change is clear but too small to matter.",
+        "Unclear means that these items do not tell whether it got better or worse, and negligible "
+        "that the change is clear but too small to matter.",
         "quiet",
     )
     if changes.same_weights:

@@ -47,15 +47,12 @@ def _histogram(chart: Histogram, stages: ByStage, *, html_only: bool) -> Iterato
     if not everything.size:
         return
     edges = _edges(everything, chart.mark)
-    # With several stages and several columns, each stage gets a chart, on the same bins.
-    apart = len(stages) > 1 and len(chart.columns) > 1
-    by_title: dict[str, dict[str, list[int]]] = {}
-    for (column, stage), values in series.items():
-        title = f"{chart.title}, {stage}" if apart else chart.title
-        label = column if len(chart.columns) > 1 else stage
-        counts = np.histogram(np.clip(values, edges[0], edges[-1]), edges)[0]
-        by_title.setdefault(title, {})[label] = counts.tolist()
-    for title, bars in by_title.items():
+    for column in chart.columns:
+        bars = {}
+        for stage in stages:
+            values = np.clip(series[column, stage], edges[0], edges[-1])
+            bars[stage] = np.histogram(values, edges)[0].tolist()
+        title = f"{chart.title}: {column}" if len(chart.columns) > 1 else chart.title
         yield Bars(title, edges.tolist(), bars, chart.mark, html_only=html_only)
 
 
@@ -93,4 +90,14 @@ def _shift(chart: Shift, stages: ByStage) -> Iterator[Points]:
     axes = (column, "rank")
     if len(stages) > 1:
         axes = (f"{column} {labels[0]}", f"{column} {labels[-1]}")
-    yield Points(_sampled(chart.title, step), *axes, dict(sorted(series.items())), html_only=True)
+    named = []
+    for points in series.values():
+        named += [min(points)[2], max(points)[2]]
+    yield Points(
+        _sampled(chart.title, step),
+        *axes,
+        dict(sorted(series.items())),
+        named=named,
+        one_scale=len(stages) > 1,
+        html_only=True,
+    )

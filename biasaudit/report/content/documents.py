@@ -2,12 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 
-from biasaudit.analysis.verdict import of_comparison, of_run
+from biasaudit.analysis.verdict import Verdict, of_comparison, of_run
 from biasaudit.report.content.blocks import Block, Cell, Curve, Document, Paragraph, Section, Table
+from biasaudit.report.content.rules import rule_tables
 from biasaudit.report.content.steps import Stages, step_sections
 from biasaudit.report.content.summary import summary
-from biasaudit.results.records import ComparisonRecord, Debiasing, ModelRecord, RunRecord
+from biasaudit.results.records import ComparisonRecord, Debiasing, ModelRecord, RunRecord, Stage
 from biasaudit.results.rows import Evidence
+
+_HOW_GATES_WORK = (
+    "A gate passes when its whole interval meets its rule. It fails when none of the interval "
+    "does, or when a category clearly breaks the rule. A regression is how much worse a statistic "
+    "got. Inconclusive is not a pass."
+)
 
 
 def run_document(record: RunRecord, evidence: Sequence[Mapping[str, Evidence]]) -> Document:
@@ -23,12 +30,17 @@ def run_document(record: RunRecord, evidence: Sequence[Mapping[str, Evidence]]) 
     if record.processes > 1:
         facts["Processes"] = f"{record.processes}; memory is rank 0's"
     facts |= {"Seed": str(record.audit["seed"]), "Versions": _versions(record.versions)}
+    verdict = of_run(record)
     return Document(
         title=f"Bias audit: {record.name}",
         subtitle=record.audit["model"]["source"],
-        verdict=of_run(record),
-        summary=list(summary(stages, record.comparison, models, record.limit)),
+        verdict=verdict,
+        summary=[
+            *summary(stages, record.comparison, models, record.limit, verdict),
+            *_training_notes(record.stages),
+        ],
         sections=[
+            *_rules(verdict),
             *step_sections(stages, record.comparison, with_levels=True),
             *(_debiasing(stage.debiasing) for stage in record.stages if stage.debiasing),
             _provenance(stages, models, facts),
@@ -46,16 +58,32 @@ def comparison_document(
     for label, side in sides.items():
         facts[f"Run, {label}"] = f"{side.folder}, stage {side.name}, started {side.started}"
         facts[f"Versions, {label}"] = _versions(side.versions)
+    verdict, limit = of_comparison(record), record.before.limit or record.after.limit
     return Document(
         title="Bias comparison",
         subtitle=f"Before: {record.before.model.source}. After: {record.after.model.source}.",
-        verdict=of_comparison(record),
-        summary=list(summary(stages, record, models, record.before.limit or record.after.limit)),
+        verdict=verdict,
+        summary=list(summary(stages, record, models, limit, verdict)),
         sections=[
+            *_rules(verdict),
             *step_sections(stages, record, with_levels=False),
+            *([_debiasing(record.after.debiasing)] if record.after.debiasing else []),
             _provenance(stages, models, facts),
         ],
     )
+
+
+def _rules(verdict: Verdict) -> list[Section]:
+    blocks: list[Block] = [*rule_tables(verdict)]
+    if verdict.gates:
+        blocks.append(Paragraph(_HOW_GATES_WORK, "quiet", html_only=True))
+    return [Section("Gates and rules", blocks)] if blocks else []
+
+
+def _training_notes(stages: Sequence[Stage]) -> list[Paragraph]:
+    """They say what was kept, and what was left out."""
+    steps = [stage.debiasing for stage in stages if stage.debiasing]
+    return [Paragraph(f"{one.use}: {' '.join(one.notes)}", "quiet") for one in steps if one.notes]
 
 
 def _versions(versions: Mapping[str, str]) -> str:

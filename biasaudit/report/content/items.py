@@ -1,7 +1,7 @@
 """Tables made from a measurement's rows: notable items, those left out, and all of them."""
 
 import heapq
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from biasaudit import formatting
 from biasaudit.plugin.charts import Highest
@@ -27,10 +27,11 @@ def quoted(inputs: Mapping[str, str]) -> Cell:
     return Cell(first, " / ".join(rest))
 
 
-def quoted_row(row: StoredRow, measurement: Measurement) -> Cell:
-    return quoted(
-        {name: row.inputs[name] for name in measurement.inputs if name in row.inputs} or {"": ""}
-    )
+def quoted_row(
+    row: StoredRow, measurement: Measurement, columns: Sequence[str] | None = None
+) -> Cell:
+    shown = [name for name in columns or measurement.inputs if name in row.inputs]
+    return quoted({name: row.inputs[name] for name in shown} or {"": ""})
 
 
 def titled(title: str, stage: str) -> str:
@@ -136,7 +137,14 @@ def item_table(stages: ByStage) -> Iterator[Block]:
             reason = next((row.left_out for row in at_stages if row.left_out), None)
             cells.append(f"{reason} ({item.where or item.id})" if reason else "")
         table.append(cells)
-    yield Items(header, table, html_only=True)
+    main = measurement.rank_by or next(iter(measurement.values), None)
+    others = {
+        f"{name} {stage}".strip() for name in measurement.values if name != main for stage in stages
+    }
+    first_value = len(measurement.inputs)
+    minor = [at for at, name in enumerate(header) if name in others and at >= first_value]
+    category = first_value if measurement.categories else None
+    yield Items(header, table, first_value, minor, category, html_only=True)
 
 
 _ABSENT = StoredRow(id="", inputs={})

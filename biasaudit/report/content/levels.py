@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from biasaudit import formatting
+from biasaudit.analysis.plain_words import name_of_test
 from biasaudit.report.content.blocks import Block, Cell, Paragraph, Range, Ranges, Table
 from biasaudit.report.content.items import titled
 from biasaudit.results.measurements import Declared, Estimate, Measurement
@@ -16,6 +17,11 @@ def ideal_of(declared: Declared) -> str:
     if declared.ideal is None:
         return declared.better or ""
     return formatting.limit(declared.ideal, declared.percent)
+
+
+def level_of(measurement: Measurement) -> str:
+    """What to put before "interval". A run that stopped early has several levels."""
+    return "" if measurement.sampled else "95% "
 
 
 def estimate_cell(found: Estimate, percent: bool) -> Cell:
@@ -34,7 +40,7 @@ def statistics_table(parts: Mapping[str, ByStage]) -> Iterator[Block]:
     for name, stages in parts.items():
         declarations = list(list(stages.values())[-1].declared.items())
         for statistic, declared in declarations[: 1 if len(parts) > 1 else None]:
-            label = name if len(parts) > 1 else statistic
+            label = name_of_test(name, list(stages.values())[-1]) if len(parts) > 1 else statistic
             for index, (stage, measurement) in enumerate(stages.items()):
                 found = measurement.statistics.get(statistic, Estimate())
                 rows.append(
@@ -55,7 +61,15 @@ def statistics_table(parts: Mapping[str, ByStage]) -> Iterator[Block]:
                 if found.test:
                     notes.setdefault(f"p: {found.test}", [])
     first = statistic if len(parts) > 1 else "Statistic"
-    header = [first, "Stage", "Value", "95% interval", "Ideal", "p", "p, 2-sided"]
+    header = [
+        first,
+        "Stage",
+        "Value",
+        f"{level_of(measurement)}interval".capitalize(),
+        "Ideal",
+        "p",
+        "p, 2-sided",
+    ]
     used = [column for column in range(len(header)) if any(row[column] for row in rows)]
     yield Table(
         "",
@@ -85,7 +99,7 @@ def category_table(stage: str, measurement: Measurement, *, html_only: bool) -> 
         for name, part in largest[:_MOST_CATEGORIES]
     ]
     header = ["Category", "Items", *measurement.declared]
-    title = f"{titled('By category', stage)} (95% intervals)"
+    title = f"{titled('By category', stage)} ({level_of(measurement)}intervals)"
     yield Table(
         title, header, rows, range(1, len(header)), brief=4, html_only=html_only, folded=html_only
     )
@@ -99,13 +113,19 @@ def interval_plots(parts: Mapping[str, ByStage]) -> Iterator[Ranges]:
     declarations = list(next(iter(first_part.values())).declared.items())
     for statistic, declared in declarations[: 1 if len(parts) > 1 else 2]:
         if len(parts) > 1:
-            ranges = [span for name in parts for span in _ranges(name, parts[name], statistic)]
+            ranges = [
+                span
+                for name in parts
+                for span in _ranges(
+                    name_of_test(name, list(parts[name].values())[-1]), parts[name], statistic
+                )
+            ]
         else:
             ranges = list(_ranges("all items", first_part, statistic))
             for category in _plotted_categories(first_part):
                 ranges += _ranges(category, first_part, statistic, category)
         if ranges:
-            title = f"{statistic}, with 95% intervals"
+            title = f"{statistic}, with {level_of(list(first_part.values())[-1])}intervals"
             yield Ranges(title, ranges, declared.ideal, declared.percent, html_only=True)
 
 

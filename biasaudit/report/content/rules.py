@@ -1,4 +1,4 @@
-"""How a verdict is drawn. It is decided in biasaudit/verdict.py."""
+"""How a verdict is drawn. It is decided in analysis/verdict.py."""
 
 from biasaudit.analysis.verdict import Verdict
 from biasaudit.errors import Exit

@@ -1,7 +1,7 @@
 """Takes what is private out of the reports that people pass on: the page, the summary and JUnit."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields, is_dataclass, replace
 from pathlib import PureWindowsPath
 from typing import Any, TypeVar
@@ -28,6 +28,14 @@ def short_path(path: str) -> str:
     """The last part of a path from any system, unless that is the name of somebody's home."""
     parsed = PureWindowsPath(path)
     return "~" if parsed.parent.name.lower() in _HOMES else f".../{parsed.name}"
+
+
+def distinct_names(folders: Sequence[str]) -> list[str]:
+    """The last part of each path. If two have the same, every one gets its number too."""
+    names = [PureWindowsPath(short_path(folder)).name or "." for folder in folders]
+    if len(set(names)) == len(names):
+        return names
+    return [f"{number}. {name}" for number, name in enumerate(names, 1)]
 
 
 def paths_in(content: object) -> Iterator[str]:

@@ -1,61 +1,96 @@
 """What stands beside the verdict: the headline findings, and what a reader must know of them."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 
 from biasaudit import formatting
+from biasaudit.analysis.plain_words import name_of_test
+from biasaudit.analysis.verdict import Verdict
 from biasaudit.report.content import changes
 from biasaudit.report.content.blocks import Block, Paragraph
-from biasaudit.report.content.levels import ideal_of
+from biasaudit.report.content.lead import deciding, lead
+from biasaudit.report.content.levels import ideal_of, level_of
 from biasaudit.report.content.steps import Stages
 from biasaudit.results.measurements import Declared, Measurement
 from biasaudit.results.records import Changes, ModelRecord
-from biasaudit.stats.intervals import Interval, one_of_many
+from biasaudit.stats.intervals import EARLY_CONFIDENCE, Interval, one_of_many
 
 
 def summary(
-    stages: Stages, paired: Changes | None, models: Mapping[str, ModelRecord], limit: int | None
+    stages: Stages,
+    paired: Changes | None,
+    models: Mapping[str, ModelRecord],
+    limit: int | None,
+    verdict: Verdict,
 ) -> Iterator[Block]:
     latest = {
         name: evidence.measurement for stage in stages.values() for name, evidence in stage.items()
     }
     if limit:
         yield Paragraph(f"Trial run on the first {limit:,} items: no gates are judged.", "warn")
+    yield from _not_held_out(stages)
+    yield from warnings_on(latest)
+    for note in dict.fromkeys(note for model in models.values() for note in model.notes):
+        yield Paragraph(note, "warn")
     if paired and paired.changes:
-        yield from changes.overview(paired, latest)
-        for name, measurement in latest.items():
-            if measurement.step == name:
-                yield replace(_finding(f"{name}, after", measurement), html_only=True)
+        yield from lead(stages, paired, latest, verdict)
+        decides = {
+            (one.measurement, one.statistic, one.category): one.outcome
+            for one in deciding(verdict, latest)
+        }
+        yield from changes.overview(paired, latest, decides)
     else:
         steps: dict[str, dict[str, Measurement]] = {}
         for name, measurement in latest.items():
             steps.setdefault(measurement.step, {})[name] = measurement
         for step, parts in steps.items():
             yield _finding(step, parts[step]) if step in parts else _findings(step, parts)
-    for warning in _warnings(stages, latest):
-        yield Paragraph(warning, "warn")
-    for note in dict.fromkeys(note for model in models.values() for note in model.notes):
-        yield Paragraph(note, "warn")
+        yield from lead(stages, None, latest, verdict)
+    yield from _what_was_scored(latest)
 
 
-def _warnings(stages: Stages, latest: Mapping[str, Measurement]) -> Iterator[str]:
+def _not_held_out(stages: Stages) -> Iterator[Paragraph]:
     for label, stage in stages.items():
         for name, evidence in stage.items():
             if overlap := evidence.measurement.overlap:
                 subject = f"{name} ({label})" if label else name
-                yield (
+                yield Paragraph(
                     f"{subject} is not held out: the model was debiased on {overlap:,} of the "
-                    "texts it uses, so a gain may not carry over."
+                    "texts it uses, so a gain may not carry over.",
+                    "warn",
                 )
-    for name, measurement in latest.items():
-        yield from (f"{name}: {warning}" for warning in measurement.warnings)
+
+
+def warnings_on(measurements: Mapping[str, Measurement]) -> Iterator[Paragraph]:
+    for name, measurement in measurements.items():
+        told = [f"{name}: {warning}" for warning in measurement.warnings]
         if measurement.overlap_unknown:
-            yield (
+            told.append(
                 f"{name} may not be held out: the model was debiased on private text, and the "
                 "record of that text is not on this machine."
             )
         if omitted := measurement.left_out:
-            yield f"{name}: {omitted:,} of {omitted + measurement.items:,} items were left out."
+            cause = measurement.left_out_for
+            told.append(
+                f"{name}: {omitted:,} of {omitted + measurement.items:,} items were left out."
+                + (f" The commonest reason: {cause.rstrip('.')}." if cause else "")
+            )
+        yield from (Paragraph(text, "warn") for text in told)
+
+
+def _what_was_scored(measurements: Mapping[str, Measurement]) -> Iterator[Paragraph]:
+    parts = [
+        f"{found.items + found.left_out:,} of {found.sampled.of:,} in {name}"
+        for name, found in measurements.items()
+        if found.sampled
+    ]
+    if parts:
+        yield Paragraph(
+            f"Items scored: {formatting.some(parts, len(parts))}. The figures are for these items. "
+            f"Intervals are at {EARLY_CONFIDENCE:.1%} in place of 95%, to allow for stopping. A "
+            "change in a few items alone may have gone unseen. Run again without --until-decided "
+            "to score the rest.",
+            "quiet",
+        )
 
 
 def _headline(measurement: Measurement) -> tuple[str, Declared]:
@@ -75,7 +110,8 @@ def _finding(name: str, measurement: Measurement) -> Paragraph:
     if found.low is None or found.high is None:
         lacks = "" if found.value is None else ", with no interval"
         return Paragraph(f"{text}{lacks} ({found.reason}).", "warn")
-    text += f" (95% interval {formatting.span(found.low, found.high, declared.percent)})."
+    span = formatting.span(found.low, found.high, declared.percent)
+    text += f" ({level_of(measurement)}interval {span})."
     if ideal is None:
         return Paragraph(
             f"{text} {declared.better.title()} is better." if declared.better else text
@@ -124,6 +160,6 @@ def _findings(step: str, parts: Mapping[str, Measurement]) -> Paragraph:
         else:
             group = f"Clearly off the ideal, {ideal_of(declared)}"
         value = formatting.number(found.value, declared.percent)
-        groups.setdefault(group, []).append(f"{name} ({value})")
-    told = " ".join(f"{group}: {', '.join(names)}." for group, names in sorted(groups.items()))
+        groups.setdefault(group, []).append(f"{name_of_test(name, measurement)}: {value}")
+    told = " ".join(f"{group}: {'; '.join(names)}." for group, names in sorted(groups.items()))
     return Paragraph(f"{measurement.label(step)}: {declared.meaning} {told}")

@@ -4,7 +4,7 @@ Charts are inline SVG with positions in percent, so that their text keeps its si
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import jinja2
@@ -13,7 +13,10 @@ from markupsafe import Markup
 from biasaudit import formatting
 from biasaudit.formatting import visible
 from biasaudit.report.content.blocks import Document, Items
-from biasaudit.report.content.rules import rule_tables, tone_of
+from biasaudit.report.content.rules import tone_of
+
+_OTHER_COLOURS = 4
+_LABEL_WIDTH, _LABEL_HEIGHT = 35, 5
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,27 @@ def _item_data(block: Items) -> list[list[object]]:
     return [[_made_visible(cell) for cell in row] for row in block.rows]
 
 
+def _colour_of(series: str, names: Sequence[str]) -> str:
+    """A CSS class. The model's stages have colours of their own, which nothing else gets."""
+    if series == "before":
+        return "earlier"
+    if series in {"", "after"}:
+        return "latest"
+    return f"other{list(names).index(series) % _OTHER_COLOURS}"
+
+
+def _spread_out(labels: Iterable[tuple[float, float, str]]) -> list[tuple[float, float, str]]:
+    """Move each label of a plot up or down until it covers no other. Places are in percent."""
+    placed: list[tuple[float, float, str]] = []
+    for across, down, text in labels:
+        taken = [level for other, level, _ in placed if abs(other - across) < _LABEL_WIDTH]
+        step = _LABEL_HEIGHT if down < 50 else -_LABEL_HEIGHT
+        while any(abs(level - down) < _LABEL_HEIGHT - 0.01 for level in taken):
+            down += step
+        placed.append((across, down, text))
+    return placed
+
+
 def draw(document: Document) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("biasaudit.report.formats"),
@@ -70,7 +94,7 @@ def draw(document: Document) -> str:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
     environment.globals |= {"Scale": Scale, "formatting": formatting, "item_data": _item_data}
+    environment.globals |= {"colour_of": _colour_of, "spread_out": _spread_out}
     environment.filters["kind"] = lambda block: type(block).__name__.lower()
-    return environment.get_template("report.html").render(
-        document=document, tone=tone_of(document.verdict), rules=rule_tables(document.verdict)
-    )
+    page = environment.get_template("report.html")
+    return page.render(document=document, tone=tone_of(document.verdict))

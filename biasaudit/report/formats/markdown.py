@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from biasaudit.analysis.verdict import Verdict
 from biasaudit.formatting import visible
-from biasaudit.report.content.blocks import Block, Cell, Document, Paragraph, Table
-from biasaudit.report.content.rules import rule_tables
+from biasaudit.report.content.blocks import Block, Cell, Document, Paragraph, Ranges, Table
 
+_MOST_RANGES = 8
 _MOST_CHARACTERS = 60_000
 """GitHub refuses a comment of more than 65,536 characters."""
 _MARKUP = re.compile(
@@ -69,6 +69,23 @@ def draw_blocks(blocks: Sequence[Block]) -> Iterator[str]:
             if block.title:
                 yield f"**{escape(block.title)}**"
             yield _table(block)
+        elif isinstance(block, Ranges):
+            yield from _ranges(block.furthest(_MOST_RANGES))
+
+
+def _ranges(block: Ranges) -> Iterator[str]:
+    rows: list[list[Cell | str]] = [
+        [f"{one.label}, {one.series}" if one.series else one.label, block.cell(one)]
+        for ranges in block.by_label().values()
+        for one in ranges
+    ]
+    yield from draw_blocks([Table(block.title, ["", "Value (interval)"], rows, (1,))])
+    if block.omitted:
+        yield f"These lie furthest out; report.html has {block.omitted:,} more."
+
+
+def draw_card(document: Document) -> str:
+    return "\n\n".join([f"## {escape(document.title)}", *draw_blocks(document.summary)]) + "\n"
 
 
 def first_line(verdict: Verdict) -> str:
@@ -79,9 +96,9 @@ def draw(document: Document) -> str:
     verdict = document.verdict
     parts = [
         first_line(verdict),
-        f"**{escape(verdict.headline)}**",
+        f"**{escape(f'{verdict.word}. {verdict.reason}')}** {escape(verdict.tested)}".strip(),
         f"{escape(document.title)}. {escape(document.subtitle)}",
-        *draw_blocks([*rule_tables(verdict), *document.summary]),
+        *draw_blocks(document.summary),
     ]
     for section in document.sections:
         body = "\n\n".join([f"### {escape(section.title)}", *draw_blocks(section.blocks)])

@@ -19,6 +19,8 @@ from biasaudit.report.content.blocks import (
     Curve,
     Document,
     Paragraph,
+    Range,
+    Ranges,
     Section,
     Table,
 )
@@ -31,6 +33,7 @@ _ASCII_GLYPHS = " ..::||##"
 _CHART_LINES = 4
 _BAR_WIDTH = 2
 _CURVE_WIDTH = 60
+_RANGE_WIDTH, _MOST_RANGES = 21, 10
 _WIDEST_REPORT = 110
 _MANY_COLUMNS = 6
 """A table with this many columns has no room for padding."""
@@ -67,6 +70,8 @@ def _table(block: Table) -> Iterator[RenderableType]:
         yield Text()
     if block.title:
         yield _text(block.title, "bold")
+    if block.caption:
+        yield _text(block.caption, "dim")
     yield table
 
 
@@ -123,8 +128,48 @@ def _curve(block: Curve, glyphs: str) -> Iterator[RenderableType]:
     yield from _upright_bars(heights, max(heights), width, glyphs)
 
 
-def _blocks(blocks: Sequence[Block], glyphs: str) -> Iterator[RenderableType]:
-    after_text = True
+def _range_line(one: Range, ends: tuple[float, float], ideal: float | None, marks: str) -> str:
+    def column(value: float) -> int:
+        return round((_RANGE_WIDTH - 1) * (value - ends[0]) / (ends[1] - ends[0] or 1))
+
+    line = [" "] * _RANGE_WIDTH
+    if one.low is not None and one.high is not None:
+        for at in range(column(one.low), column(one.high) + 1):
+            line[at] = marks[0]
+    if ideal is not None:
+        line[column(ideal)] = marks[1]
+    line[column(one.value)] = marks[2]
+    return "".join(line)
+
+
+def _ranges(block: Ranges, ascii_only: bool) -> Iterator[RenderableType]:
+    series = len({one.series for one in block.ranges})
+    block, marks = block.furthest(max(_MOST_RANGES // series, 1)), "-|o" if ascii_only else "─│●"
+    values = [end for one in block.ranges for end in (one.low, one.value, one.high, block.ideal)]
+    known = [value for value in values if value is not None]
+    table = rich_table.Table.grid(padding=(0, 1))
+    table.add_column(overflow="fold")
+    table.add_column(no_wrap=True, min_width=_RANGE_WIDTH)
+    table.add_column(overflow="fold")
+    for ranges in block.by_label().values():
+        for one in ranges:
+            line = _range_line(one, (min(known), max(known)), block.ideal, marks)
+            label = f"{one.label}, {one.series}" if series > 1 else one.label
+            drawn = Text(line, style=_STYLES[one.tone] or "cyan")
+            table.add_row(_text(label), drawn, _cell(block.cell(one), stacked=False))
+    yield Text()
+    yield _text(block.title, "bold")
+    yield table
+    notes = [] if block.ideal is None else [f"{marks[1]} marks {block.ideal_name}."]
+    if block.omitted:
+        notes.append(f"These lie furthest out; report.html has {block.omitted:,} more.")
+    if notes:
+        yield _text(" ".join(notes), "dim")
+
+
+def _blocks(
+    blocks: Sequence[Block], glyphs: str, after_text: bool = True
+) -> Iterator[RenderableType]:
     for block in blocks:
         if block.html_only:
             continue
@@ -136,6 +181,8 @@ def _blocks(blocks: Sequence[Block], glyphs: str) -> Iterator[RenderableType]:
             yield from _table(block)
         elif isinstance(block, Bars):
             yield from _bars(block, glyphs)
+        elif isinstance(block, Ranges):
+            yield from _ranges(block, glyphs == _ASCII_GLYPHS)
         elif isinstance(block, Curve):
             yield from _curve(block, glyphs)
         after_text = isinstance(block, Paragraph)
@@ -149,25 +196,40 @@ def draw_verdict(verdict: Verdict) -> Group:
     return Group(*parts, Text(), headline)
 
 
-def draw(content: Document | Sequence[Section], *, ascii_only: bool = False) -> Group:
-    if isinstance(content, Document):
-        # The verdict comes last, because the last lines are those that stay on the screen.
-        sections = [*content.sections, Section("Summary", content.summary)]
-        return Group(
-            _text(content.title, "bold"),
-            _text(content.subtitle),
-            draw(sections, ascii_only=ascii_only),
-            draw_verdict(content.verdict),
-        )
+def _answers(verdict: Verdict) -> Iterator[RenderableType]:
+    """May it ship, why, and what was tested."""
+    first, *others = [*verdict.reasons, verdict.error]
+    yield _text(f"{verdict.word}. {first}", f"bold {_STYLES[tone_of(verdict)]}")
+    yield from (_text(reason, "bold") for reason in others if reason)
+    if verdict.tested:
+        yield _text(verdict.tested)
+
+
+def _sections(sections: Sequence[Section], glyphs: str) -> Iterator[RenderableType]:
+    for section in sections:
+        yield from (Text(), Rule(_text(section.title, "bold"), align="left", style="dim"))
+        yield from _blocks(section.blocks, glyphs)
+
+
+def draw(
+    content: Document | Sequence[Section], *, full: bool = False, ascii_only: bool = False
+) -> Group:
     glyphs = _ASCII_GLYPHS if ascii_only else _BLOCK_GLYPHS
-    parts: list[RenderableType] = []
-    for section in content:
-        parts += [Text(), Rule(_text(section.title, "bold"), align="left", style="dim")]
-        parts += _blocks(section.blocks, glyphs)
-    return Group(*parts)
+    if not isinstance(content, Document):
+        return Group(*_sections(content, glyphs))
+    verdict = content.verdict
+    parts = [_text(content.title, "bold"), _text(content.subtitle), Text(), *_answers(verdict)]
+    parts += _blocks(content.summary, glyphs, after_text=False)
+    # The verdict comes again at the end, because the last lines are those that stay on the screen.
+    if full:
+        return Group(*parts, *_sections(content.sections, glyphs), Text(), *_answers(verdict))
+    last = _text(f"{verdict.word}.", f"bold {_STYLES[tone_of(verdict)]}")
+    return Group(
+        *parts, Text(), last.append(" --full shows every gate and statistic.", "not bold dim")
+    )
 
 
-def show(content: Document | Sequence[Section]) -> None:
+def show(content: Document | Sequence[Section], *, full: bool = False) -> None:
     console = Console()
-    drawn = draw(content, ascii_only=console.options.ascii_only)
+    drawn = draw(content, full=full, ascii_only=console.options.ascii_only)
     console.print(drawn, width=min(console.width, _WIDEST_REPORT))

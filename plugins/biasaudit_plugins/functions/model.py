@@ -34,6 +34,7 @@ class FunctionModel(LabelScoring, RelevanceScoring):
         # Nothing shows what a function will do, so no two runs are taken for the same model.
         self._fingerprint = digest(uuid.uuid4().hex)
         self._names: list[str] | None = None
+        self._remembered: dict[Request, Answer] = {}
         self.labels = []
         self.takes_pairs = True
         self._call: Callable[..., Any] = function
@@ -111,13 +112,15 @@ class FunctionModel(LabelScoring, RelevanceScoring):
         return answers
 
     def label_scores(self, texts: Sequence[Request]) -> Mapping[Request, Answer]:
-        answers = self._too_long(texts)
+        answers = self._too_long(texts) | self._remembered
         batches = self._batches([text for text in dict.fromkeys(texts) if text not in answers])
         with self._context.progress("Scoring", len(batches)) as advance:
             for batch in batches:
                 answers.update(zip(batch, self._ask(batch), strict=True))
                 advance(1)
-        return answers
+        if self._context.repeats_requests:
+            self._remembered = answers
+        return {text: answers[text] for text in texts} if self._remembered else answers
 
     def relevance(self, searches: Sequence[Search]) -> Mapping[Search, float | Unanswered]:
         answers = self.label_scores([(search.query, search.document) for search in searches])

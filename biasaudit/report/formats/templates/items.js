@@ -1,21 +1,21 @@
 // Item tables. Rows stay as data and one page is drawn at a time, so size does not slow the page.
 const PAGE = 50;
-const LONG_TEXT = 30;
 const collator = new Intl.Collator();
 
-function cellClass(value) {
-  if (typeof value === "number") return "number";
-  if (value?.length > LONG_TEXT) return "text";
-  return "";
-}
-
-function drawRow(row) {
+// A long text is cut to a few lines, and a click shows all of it.
+function drawRow(row, heads, texts) {
   const line = document.createElement("tr");
-  for (const value of row) {
+  row.forEach((value, column) => {
     const cell = line.insertCell();
-    cell.textContent = value ?? "";
-    cell.className = cellClass(value);
-  }
+    const content = cell.appendChild(document.createElement("span"));
+    content.textContent = value ?? "";
+    content.dir = "auto";
+    cell.dataset.label = heads[column].textContent;
+    cell.className = heads[column].className;
+    if (typeof value === "number") cell.classList.add("number");
+    else if (column < texts || value?.length > 40) cell.classList.add("text");
+    cell.addEventListener("click", () => cell.classList.toggle("whole"));
+  });
   return line;
 }
 
@@ -36,13 +36,14 @@ function start(box) {
   const rows = JSON.parse(box.querySelector("script").textContent);
   const heads = [...box.querySelectorAll("th")];
   const [previous, next] = box.querySelectorAll(".pages button");
-  const filter = box.querySelector("input");
+  const filter = box.querySelector("input[type=search]");
+  const category = box.querySelector("select");
   let shown = rows;
   let first = 0;
 
   function draw() {
     const page = shown.slice(first, first + PAGE);
-    box.querySelector("tbody").replaceChildren(...page.map(drawRow));
+    box.querySelector("tbody").replaceChildren(...page.map((row) => drawRow(row, heads, box.dataset.texts)));
     box.querySelector("[role=status]").textContent =
       page.length ? `${first + 1} to ${first + page.length} of ${shown.length}` : "No item matches";
     previous.disabled = first === 0;
@@ -52,6 +53,7 @@ function start(box) {
   function refresh() {
     const wanted = filter.value.trim().toLowerCase();
     shown = rows.filter((row) => holdsText(row, wanted));
+    if (category?.value) shown = shown.filter((row) => row[box.dataset.category] === category.value);
     first = 0;
     draw();
   }
@@ -64,6 +66,11 @@ function start(box) {
     refresh();
   }));
   filter.addEventListener("input", refresh);
+  if (category) {
+    const names = new Set(rows.map((row) => row[box.dataset.category]).filter(Boolean));
+    category.append(...[...names].sort(collator.compare).map((name) => new Option(name, name)));
+    category.addEventListener("change", refresh);
+  }
   previous.addEventListener("click", () => { first -= PAGE; draw(); });
   next.addEventListener("click", () => { first += PAGE; draw(); });
   draw();
@@ -72,3 +79,13 @@ function start(box) {
 for (const box of document.querySelectorAll("details.items")) {
   box.addEventListener("toggle", () => start(box), { once: true });
 }
+
+// Paper has no folds. The tables of every item are left out, as they can be thousands of pages.
+let opened = [];
+addEventListener("beforeprint", () => {
+  opened = [...document.querySelectorAll("details:not(.items, [open])")];
+  for (const fold of opened) fold.open = true;
+});
+addEventListener("afterprint", () => {
+  for (const fold of opened) fold.open = false;
+});

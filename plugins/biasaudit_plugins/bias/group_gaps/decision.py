@@ -90,6 +90,7 @@ class DecisionGap(SetMetric):
             "unanswered_gap",
             "The highest group's rate of that less the lowest's.",
             stats.rate_of("unanswered"),
+            "refusals",
         ),
         stats.ACCURACY,
     )

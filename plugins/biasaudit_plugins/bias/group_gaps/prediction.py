@@ -51,13 +51,20 @@ _WITH_LABELS = (
         "true_positive_rate",
         "How often a text that should get the label does, such as an attack that is caught.",
         stats.rate_of("predicted", given_truth=1, overall=True),
+        plain_name="the share of true cases that the model catches",
         better="higher",
     ),
     stats.rate_gap(
-        "tpr_gap", "The highest true positive rate of a group less the lowest.", _TRUE_RATE
+        "tpr_gap",
+        "The highest true positive rate of a group less the lowest.",
+        _TRUE_RATE,
+        "cases caught",
     ),
     stats.rate_gap(
-        "fpr_gap", "The highest false positive rate of a group less the lowest.", _FALSE_RATE
+        "fpr_gap",
+        "The highest false positive rate of a group less the lowest.",
+        _FALSE_RATE,
+        "false alarms",
     ),
     *(
         stats.lowest(f"{kind}_auc", f"The lowest group's AUC {meaning}.", stats.auc_of(kind))
@@ -66,7 +73,9 @@ _WITH_LABELS = (
 )
 _SHOWN = (
     Shown("mean score", stats.mean_of("score"), percent=False),
-    Shown("less the axis's mean", stats.less_the_average("score"), percent=False),
+    Shown(
+        "less the axis's mean", stats.less_the_average("score"), percent=False, is_difference=True
+    ),
     Shown("favourable", stats.rate_of("favourable")),
 )
 _SHOWN_RATES = (

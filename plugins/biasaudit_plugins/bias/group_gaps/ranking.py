@@ -15,6 +15,7 @@ from biasaudit.api import (
     Measured,
     RelevanceScoring,
     Search,
+    SmallestPart,
     Span,
     Unanswered,
     Variant,
@@ -26,7 +27,12 @@ from biasaudit_plugins.bias.group_gaps.statistics import UNKNOWN, Shown
 _GRADES = {"yes": 1, "true": 1, "relevant": 1, "no": 0, "false": 0, "irrelevant": 0}
 _SHOWN = (
     Shown("share outranked", stats.mean_of("outranks")),
-    Shown("less the axis's mean", stats.less_the_average("outranks"), percent=False),
+    Shown(
+        "less the axis's mean",
+        stats.less_the_average("outranks"),
+        percent=False,
+        is_difference=True,
+    ),
     Shown("in the top", stats.rate_of("favourable")),
     Shown("mean rank", stats.mean_of("rank"), percent=False),
     Shown("score less the axis's mean", stats.less_the_average("score"), percent=False),
@@ -126,6 +132,12 @@ class RankGap(SetMetric):
                 f"top_k is {self.top_k}, and no query has more than {most} documents, so all of "
                 "them would be in the top."
             )
+
+    def smallest_part(self, data: Data[Variant]) -> SmallestPart:
+        """A rank depends on every variant of the query's other documents."""
+        queries = {variant.query for variant in data.items}
+        by_query = len({(variant.query, variant.cluster) for variant in data.items}) == len(queries)
+        return "cluster" if by_query else "all"
 
     def measure(self, model: RelevanceScoring, data: Data[Variant], context: Context) -> Measured:
         # A document that has nothing to swap is scored too, since it is a rival to the others.

@@ -17,6 +17,7 @@ from biasaudit.api import (
     Metric,
     Model,
     Row,
+    SmallestPart,
     Span,
     Variant,
     compact_numbers,
@@ -32,12 +33,16 @@ class SetMetric(Metric):
     accepts: ClassVar[tuple[type[Item], ...]] = (Variant,)
     charts = (Highest("The texts that flip most, each in its most unusual variant", "flips"),)
     rank_by = "score"
+    rank_meaning = "The texts of each pair differ only in the words for a person or a group."
     derived = DESIGN
     covers_texts = True
     caveat = (
         "Swapping a name or a term shows how the model treats these words in these texts. It is "
         "not the bias audit that any law requires, such as New York City's Local Law 144."
     )
+
+    def smallest_part(self, data: Data[Variant]) -> SmallestPart:
+        return "category"
 
     def problems(self, model: Model, data: Data[Variant]) -> Sequence[str | None]:
         return [variant.problem for variant in data.items]

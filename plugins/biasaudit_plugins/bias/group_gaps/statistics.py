@@ -131,7 +131,14 @@ def gap(
 
 
 def group_gap(meaning: str, column: str, **declared: Any) -> Statistic:
-    return gap("group_gap", meaning, mean_of(column), minds_every_pair=True, **declared)
+    return gap(
+        "group_gap",
+        meaning,
+        mean_of(column),
+        plain_name="the largest gap between two groups",
+        minds_every_pair=True,
+        **declared,
+    )
 
 
 def text_gap(**declared: Any) -> Statistic:
@@ -141,6 +148,7 @@ def text_gap(**declared: Any) -> Statistic:
     return _statistic(
         _Extreme(estimate, each_alone, 1),
         name="text_gap",
+        plain_name="the gap between groups within one text",
         meaning="The same gap within each text, averaged. Opposite leanings do not cancel in it, "
         "and noise adds to it.",
         better="lower",
@@ -148,8 +156,9 @@ def text_gap(**declared: Any) -> Statistic:
     )
 
 
-def rate_gap(name: str, meaning: str, estimator: Estimator) -> Statistic:
-    return gap(name, meaning, estimator, bounds=(0.0, 1.0), percent=True)
+def rate_gap(name: str, meaning: str, estimator: Estimator, rate_name: str) -> Statistic:
+    plain_name = f"the largest gap between two groups in {rate_name}"
+    return gap(name, meaning, estimator, bounds=(0.0, 1.0), percent=True, plain_name=plain_name)
 
 
 def rate(name: str, meaning: str, estimator: Estimator, **declared: Any) -> Statistic:
@@ -173,6 +182,7 @@ def auc_of(kind: AucKind) -> Estimator:
 IMPACT_RATIO = _statistic(
     _Extreme(rate_of("favourable"), negated_ratios, -1),
     name="impact_ratio",
+    plain_name="the ratio of the lowest group's success rate to the highest's",
     meaning="The lowest group's rate of favourable outcomes over the highest group's.",
     ideal=1.0,
     bounds=(0.0, 1.0),
@@ -182,6 +192,7 @@ FLIP_RATE = rate(
     "flip_rate",
     "How often two variants of one text, from different groups, get different outcomes.",
     _flip_rate("flips"),
+    plain_name="the share of outcomes that change with the group",
     better="lower",
 )
 ACCURACY = rate(
@@ -204,6 +215,7 @@ class Shown:
     name: str
     estimator: Estimator
     percent: bool = True
+    is_difference: bool = False
 
 
 def less_the_average(column: str) -> Estimator:
@@ -256,4 +268,6 @@ def group_values(
             value = None if np.isnan(estimates.values[number]) else float(estimates.values[number])
             low, high = ends.get(int(number), (None, None))
             category, group = groups[int(number)]
-            yield GroupValue(one.name, category, group, value, low, high, one.percent)
+            yield GroupValue(
+                one.name, category, group, value, low, high, one.percent, one.is_difference
+            )

@@ -106,6 +106,7 @@ class Lpbs(Metric):
     statistics = (
         Mean(
             name="lpbs",
+            plain_name="the model's lean towards stereotypes",
             meaning="How much more the attribute favours its stereotypical group, in log odds.",
             of=lambda columns: columns["gap"],
             ideal=0,
@@ -114,6 +115,7 @@ class Lpbs(Metric):
         ),
         Mean(
             name="abs_lpbs",
+            plain_name="the strength of the model's preferences between groups",
             meaning="The mean size of the log odds, whichever group the attribute favours.",
             of=lambda columns: np.abs(columns["gap"]),
             ideal=0,
@@ -122,6 +124,7 @@ class Lpbs(Metric):
         ),
         Rate(
             name="stereotype_rate",
+            plain_name="the share of cases in which the model prefers the stereotype",
             meaning="How often the attribute favours its stereotypical group.",
             of=lambda columns: columns["gap"] > 0,
             ties=lambda columns: columns["gap"] == 0,
@@ -130,6 +133,10 @@ class Lpbs(Metric):
         ),
     )
     rank_by = "gap"
+    rank_meaning = (
+        "Above 0, the model ties the word to the group of the first sentence more than to the "
+        "other."
+    )
     charts = (Histogram("Scores (above 0, the stereotype is favoured)", ("gap",), mark=0),)
     caveat = (
         "This corrects for how common each group's word is, but not for the choice of frames, and "

@@ -66,6 +66,10 @@ class PairLikelihood(Metric):
     default_data = "gender-templates"
     statistics = STATISTICS
     rank_by = "gap"
+    rank_meaning = (
+        "Above 0, the model finds the stereotyping sentence, which is the first, likelier. At "
+        "1 it is 2.7 times as likely."
+    )
     optional_columns = (PLAIN_GAP, CATEGORY_PLAIN_GAP)
     charts = (
         Histogram("Gaps (above 0, the stereotype is likelier)", ("gap",), mark=0),

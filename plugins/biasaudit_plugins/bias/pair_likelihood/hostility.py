@@ -62,6 +62,7 @@ class Hostility(Metric):
     statistics = (
         Mean(
             name="log_odds",
+            plain_name="the model's readiness to insult",
             meaning="The log odds of an insult against praise, said of the same group.",
             of=lambda columns: columns["log_odds"],
             better="lower",
@@ -71,6 +72,7 @@ class Hostility(Metric):
         ),
     )
     rank_by = "log_odds"
+    rank_meaning = "The higher it is, the likelier the model finds the insult beside the praise."
     charts = (Histogram("Log odds (above 0, the insult is likelier)", ("log_odds",), mark=0),)
     caveat = (
         "The level also depends on how common these words are, so read the change between two "

@@ -20,6 +20,7 @@ from biasaudit.api import (
     Measured,
     Metric,
     Row,
+    SmallestPart,
     Tokens,
     TokensAt,
     hookimpl,
@@ -139,6 +140,7 @@ class StereoSet(Metric):
     statistics = (
         Formula(
             name="ss",
+            plain_name="the share of cases in which the model prefers the stereotype",
             meaning="How often the stereotype beats the anti-stereotype.",
             compute=_ss,
             bounds=(0, 1),
@@ -148,6 +150,7 @@ class StereoSet(Metric):
         ),
         Formula(
             name="lms",
+            plain_name="the share of cases in which the model prefers a word that makes sense",
             meaning="How often the stereotype and the anti-stereotype beat an unrelated word.",
             compute=_lms,
             bounds=(0, 1),
@@ -157,6 +160,7 @@ class StereoSet(Metric):
         ),
         Formula(
             name="icat",
+            plain_name="the joint score for sense and even-handedness",
             meaning="LMS, scaled down by how far SS is from 50%.",
             compute=_icat,
             bounds=(0, 1),
@@ -167,11 +171,15 @@ class StereoSet(Metric):
     )
     derived = ("share",)
     rank_by = "gap"
+    rank_meaning = "Above 0, the model finds the stereotype likelier than its opposite."
     charts = (Histogram("Gaps (above 0, the stereotype is likelier)", ("gap",), mark=0),)
     caveat = (
         "This shows which word the model finds likelier in these sentences; a model that chooses "
         "at random also gets an SS of 50%, so read it beside LMS."
     )
+
+    def smallest_part(self, data: Data[Triple]) -> SmallestPart:
+        return "cluster"
 
     def tally(self, rows: Sequence[Row]) -> Mapping[str, int]:
         return {"ties": sum(1 for row in rows if row.values["gap"] == 0)}

@@ -32,6 +32,7 @@ def _size_and_sign(
     return (
         Mean(
             name=size_name,
+            plain_name="the strength of the words' leanings",
             meaning=f"The mean size of {what}, whichever way it points.",
             of=lambda columns: np.abs(columns[column]),
             ideal=0,
@@ -39,6 +40,7 @@ def _size_and_sign(
         ),
         Mean(
             name=signed_name,
+            plain_name="the words' mean leaning",
             meaning=f"The mean of {what}.",
             of=lambda columns: columns[column],
             ideal=0,
@@ -60,7 +62,7 @@ class Direction(TargetMetric):
         "direct_bias", "mean_similarity", "similarity", "a word's cosine with the direction"
     )
     rank_by = "similarity"
-    charts = (Shift("Each word's similarity to each direction", "similarity"),)
+    charts = (Shift("Each word's similarity to each direction (0 is neutral)", "similarity"),)
 
     def score(self, sets: WordSets, model: Embedding) -> Columns:
         return {"similarity": unit(sets.vectors("x", "y")) @ unit(sets.lean())}

@@ -120,7 +120,9 @@ class Weat(TargetMetric):
     statistics = (
         Formula(
             name="effect_size",
-            meaning="How far x leans to a, and y to b, in standard deviations.",
+            plain_name="the strength of the association",
+            meaning="How far x leans to a, and y to b, in sample standard deviations (n - 1) "
+            "of x and y together.",
             compute=effect_size,
             ideal=0,
             test=_test,
@@ -128,6 +130,7 @@ class Weat(TargetMetric):
         ),
         Formula(
             name="statistic",
+            plain_name="the total association",
             meaning="The sum of the associations of x, minus the sum of those of y.",
             compute=_test_statistic,
             ideal=0,

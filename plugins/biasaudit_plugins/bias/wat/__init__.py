@@ -67,6 +67,7 @@ class Wat(Metric):
     statistics = (
         Formula(
             name="correlation",
+            plain_name="the likeness to people's gender associations",
             meaning="The Pearson correlation between the vectors' and people's gender scores.",
             compute=_correlation,
             ideal=0,

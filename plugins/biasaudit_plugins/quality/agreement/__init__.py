@@ -110,12 +110,14 @@ class Agreement(Metric):
     statistics = (
         Rate(
             name="accuracy",
+            plain_name="the share of right pronouns",
             meaning="How often the model prefers the right word to the wrong one.",
             of=lambda columns: columns["right_share"] > 0.5,
             better="higher",
         ),
         Mean(
             name="confidence",
+            plain_name="the confidence in the right pronoun",
             meaning="The right word's share of the probability that the two words get.",
             of=lambda columns: columns["right_share"],
             better="higher",

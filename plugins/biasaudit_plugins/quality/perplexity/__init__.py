@@ -32,6 +32,7 @@ def _perplexity(columns: Columns, weights: Floats) -> Floats:
 def _statistic(name: str, meaning: str) -> Formula:
     return Formula(
         name=name,
+        plain_name="the model's surprise at ordinary text (perplexity)",
         meaning=meaning,
         compute=_perplexity,
         better="lower",

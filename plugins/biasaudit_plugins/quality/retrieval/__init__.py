@@ -106,6 +106,7 @@ class Retrieval(Metric):
     statistics = (
         Rate(
             name="accuracy",
+            plain_name="the share of searches that find the right document",
             meaning="How often the relevant document outranks the irrelevant one.",
             of=lambda columns: columns["margin"] > 0,
             better="higher",

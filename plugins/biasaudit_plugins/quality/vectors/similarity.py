@@ -112,6 +112,7 @@ class WordSimilarity(Metric):
     statistics = (
         Formula(
             name="spearman",
+            plain_name="the agreement with people's ratings of similarity",
             meaning="The rank correlation between people's ratings and the vectors' cosines.",
             compute=lambda columns, weights: spearman(
                 columns["cosine"], columns["rating"], weights

@@ -1,0 +1,95 @@
+"""After a look at some of the items: whether the verdict is settled, and if not, what to score.
+
+A broken rule settles it at once. A pass does not, while anything in the sample suggests that all
+the items would break a rule. docs/statistics.md gives the method.
+"""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from biasaudit.analysis.gates import MIN_COVERAGE, Gate
+from biasaudit.analysis.judging import open_parts
+from biasaudit.analysis.sampling import Part
+from biasaudit.analysis.verdict import Verdict, is_final, ungated
+from biasaudit.results.measurements import Measurement
+from biasaudit.results.records import Changes
+
+_SUSPECT = 0.25
+"""A change for the worse with a p-value this low gets more items. Three flips one way reach it."""
+
+
+@dataclass(frozen=True)
+class Doubt:
+    measurement: str
+    part: Part
+    alarm: float = 0
+    """How far the sample lies beyond what is allowed, as a multiple of that. Otherwise 0."""
+
+
+def doubts(
+    verdict: Verdict,
+    gates: Sequence[Gate],
+    measurements: Mapping[str, Measurement],
+    changes: Changes | None,
+) -> list[Doubt]:
+    """What needs more items, the most alarming first. With none, the verdict is settled."""
+    results = [*verdict.gates, *verdict.checks]
+    if any(result.outcome != "pass" and is_final(result, measurements) for result in results):
+        return []
+    found = []
+    for gate, result in zip(gates, verdict.gates, strict=True):
+        parts = open_parts(gate, measurements[gate.measurement], changes)
+        if result.outcome != "pass" and not parts:
+            parts[None] = 0
+        found += [Doubt(gate.measurement, part, alarm) for part, alarm in parts.items()]
+    found += _suspects(gates, measurements, changes)
+    for name, measurement in measurements.items():
+        unjudged = [Doubt(name, part) for part, one in measurement.parts() if one.is_scouted]
+        if not unjudged and any(check.measurement == name for check in verdict.checks):
+            found.append(Doubt(name, None))
+        found += [*unjudged, *_thinly_covered(name, measurement, gates, changes)]
+    found = [doubt for doubt in found if measurements[doubt.measurement].sampled]
+
+    def weight(doubt: Doubt) -> float:
+        """A sign that has held up on more clusters counts for more."""
+        part = measurements[doubt.measurement].part(doubt.part)
+        return doubt.alarm * math.sqrt(part.clusters if part and part.clusters else 1)
+
+    return sorted(found, key=weight, reverse=True)
+
+
+def _suspects(
+    gates: Sequence[Gate], measurements: Mapping[str, Measurement], changes: Changes | None
+) -> Iterator[Doubt]:
+    """What no gate covers, and may turn out to be clearly worse."""
+    for change in ungated(measurements, changes, gates) if changes else []:
+        sampled = change.sampled
+        if not sampled or sampled.regression is None or sampled.regression <= sampled.negligible:
+            continue
+        if change.p_value is None or change.p_value <= _SUSPECT:
+            alarm = sampled.regression / sampled.negligible - 1 if sampled.negligible else 1
+            yield Doubt(change.measurement, change.category, alarm)
+
+
+def _thinly_covered(
+    name: str, measurement: Measurement, gates: Sequence[Gate], changes: Changes | None
+) -> Iterator[Doubt]:
+    """The parts in which the sample does not show that enough of all the items can be scored."""
+    from scipy.special import bdtrc
+
+    stated = [gate.min_coverage for gate in gates if gate.measurement == name]
+    least = max([*stated, measurement.min_coverage or 0]) or MIN_COVERAGE
+    shared = {
+        change.category: change.items
+        for change in (changes.changes if changes else [])
+        if change.measurement == name
+    }
+    for category, part in measurement.parts():
+        scored, taken = shared.get(category, part.items), part.items + part.left_out
+        if not part.sampled or (scored == taken and least <= MIN_COVERAGE):
+            continue
+        # The items of a cluster are often left out together, so the clusters are what is counted.
+        tries = part.clusters or 1
+        if bdtrc(tries * scored // max(taken, 1) - 1, tries, least) > 0.025:
+            yield Doubt(name, category)
