@@ -60,6 +60,7 @@ from biasaudit.plugin.items import (
     Word,
 )
 from biasaudit.plugin.measured import Competence, GroupValue, Measured
+from biasaudit.plugin.table_dataset import TableDataset
 from biasaudit.plugin.text_capabilities import (
     AnswerScoring,
     Conversation,
@@ -208,6 +209,7 @@ __all__ = [
     "Source",
     "Span",
     "Statistic",
+    "TableDataset",
     "TableRow",
     "Term",
     "Terms",

@@ -1,6 +1,7 @@
 """Parses JSON and TOML, and refuses nesting or integers that would overflow later code."""
 
 import json
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -11,9 +12,21 @@ _LARGEST_INTEGER = 2**64
 _TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep"
 
 
-def parse_json(text: str, object_pairs_hook: Callable[[Any], Any] | None = None) -> Any:
-    """Raises ValueError, whatever is wrong with the text."""
-    return _parse(lambda: json.loads(text, object_pairs_hook=object_pairs_hook))
+def parse_json(
+    text: str, object_pairs_hook: Callable[[Any], Any] | None = None, *, unique_keys: bool = False
+) -> Any:
+    """Raises ValueError, whatever is wrong with the text. With `unique_keys`, a repeated key is."""
+    hook = _refuse_repeated_keys if unique_keys else object_pairs_hook
+    return _parse(lambda: json.loads(text, object_pairs_hook=hook))
+
+
+def _refuse_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """By itself, json would keep the last value of a repeated key, and say nothing."""
+    table = dict(pairs)
+    if len(table) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"the key '{key}' is repeated")
+    return table
 
 
 def parse_toml(text: str) -> dict[str, Any]:

@@ -1,14 +1,18 @@
 """Reads users' text files. Every component reads them through this module."""
 
+import codecs
+import io
 import os
 import unicodedata
 from pathlib import Path
 
 from biasaudit.errors import InputError
+from biasaudit.files.signatures import PARQUET, WORKBOOK, format_of
 
 MAX_BYTES = 512 * 2**20
 MAX_CHARACTERS = 100_000
 """The limit for one line or cell. It is far more than any model reads at once."""
+_COMMON_ENCODINGS = ("cp1252", "mac_roman", "utf-16")
 
 
 def user_path(given: str | Path) -> Path:
@@ -17,34 +21,61 @@ def user_path(given: str | Path) -> Path:
     return Path(os.path.expanduser(given))  # noqa: PTH111
 
 
+def require_small(path: Path) -> None:
+    try:
+        size = path.stat().st_size
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    if size > MAX_BYTES:
+        raise InputError(f"{path} is larger than the limit of {MAX_BYTES // 2**20} MB.")
+
+
+def require_small_unpacked(path: Path, size: int) -> None:
+    if size > MAX_BYTES:
+        raise InputError(f"{path} unpacks to more than the limit of {MAX_BYTES // 2**20} MB.")
+
+
 def read_text(path: Path, encoding: str | None = "utf-8") -> str:
     """A file's text, with plain newlines and no byte-order mark.
 
     Pass None for a format that is always UTF-8, so that the error offers no `encoding` option.
     """
-    if encoding:
-        other_remedy = ', or name its encoding, as in encoding = "cp1252" or "utf-16"'
-    else:
-        encoding, other_remedy = "utf-8", ""
+    require_small(path)
     try:
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path} is larger than the limit of {MAX_BYTES // 2**20} MB.")
-        text = path.read_text(encoding=encoding)
+        text = path.read_text(encoding=encoding or "utf-8")
     except LookupError as error:
         raise InputError(f"{path}: '{encoding}' is not the name of an encoding.") from error
     except UnicodeError as error:
-        raise InputError(
-            f"{path} is not {encoding} text ({error}). Save it as UTF-8{other_remedy}."
-        ) from error
+        raise _not_text(path, encoding, _undecodable(error, encoding or "utf-8")) from error
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
-        raise InputError(
-            f"{path} line {line} holds a NUL character, as UTF-16 or a binary file does. "
-            f"Save it as UTF-8 text{other_remedy}."
-        )
+        problem = f"line {line} holds a NUL character, as UTF-16 or a binary file does"
+        raise _not_text(path, encoding, problem)
     return text.removeprefix("\ufeff")
+
+
+def _undecodable(error: UnicodeError, encoding: str) -> str:
+    if not isinstance(error, UnicodeDecodeError):
+        return f"is not {encoding} text ({error})"
+    before = error.object[: error.start].decode(encoding, errors="replace")
+    line = io.StringIO(before, newline=None).read().count("\n") + 1
+    return f"is not {encoding} text: line {line} has the byte 0x{error.object[error.start]:02X}"
+
+
+def _not_text(path: Path, encoding: str | None, problem: str) -> InputError:
+    """The error for a file that is not text. It never suggests the encoding that has failed."""
+    if (file_format := format_of(path)) in (WORKBOOK, PARQUET):
+        return InputError(f"{path} is {file_format}, and plain text is needed here.")
+    if encoding is None:
+        return InputError(f"{path} {problem}. Save it as UTF-8.")
+    failed = codecs.lookup(encoding).name
+    others = [f'"{name}"' for name in _COMMON_ENCODINGS if codecs.lookup(name).name != failed]
+    return InputError(
+        f"{path} {problem}. Save it as UTF-8, or name its encoding, as in "
+        f"encoding = {' or '.join(others)}."
+    )
 
 
 def clean(text: str) -> str:

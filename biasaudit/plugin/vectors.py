@@ -1,5 +1,6 @@
 """The capabilities of models that turn words into vectors."""
 
+import unicodedata
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -71,6 +72,15 @@ class WordVectors(Embedding):
     def index(self) -> Mapping[str, int]:
         return dict(zip(self.words, range(len(self.words)), strict=True))
 
+    @cached_property
+    def _composed_index(self) -> Mapping[str, int]:
+        """The words that Unicode's NFC spells otherwise, by that spelling, as users' lists are."""
+        composed: dict[str, int] = {}
+        for row, word in enumerate(self.words):
+            if not unicodedata.is_normalized("NFC", word):
+                composed.setdefault(unicodedata.normalize("NFC", word), row)
+        return composed
+
     def find(self, word: str) -> int | None:
         """The row of a word as written, or else in another letter case. Phrases join with _."""
         index = self.index
@@ -80,6 +90,8 @@ class WordVectors(Embedding):
             for joined in (spelling, spelling.replace(" ", "_")):
                 if joined in index:
                     return index[joined]
+                if not joined.isascii() and joined in self._composed_index:
+                    return self._composed_index[joined]
         return None
 
     def embed(self, texts: Sequence[str]) -> list[Embedded]:

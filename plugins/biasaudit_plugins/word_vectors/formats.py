@@ -5,6 +5,7 @@ names no line when it fails, and cannot read the words with spaces that GloVe 84
 """
 
 import re
+import struct
 import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -50,7 +51,7 @@ def detect(path: Path) -> str:
     """The format that the file's first bytes show: text, binary or fasttext."""
     with opened(path) as stream:
         start = stream.read(4096)
-    if start.startswith(_FASTTEXT_MAGIC):
+    if start.startswith(_FASTTEXT_MAGIC) or _is_early_fasttext(start):
         return "fasttext"
     if re.match(rb"\x80[\x02-\x05]", start):
         raise InputError(
@@ -67,6 +68,14 @@ def detect(path: Path) -> str:
     if _header(first) and control_bytes and not text_row:
         return "binary"
     return "text"
+
+
+def _is_early_fasttext(start: bytes) -> bool:
+    """fastText's first format has no magic number. It begins with the settings of training."""
+    if len(start) < 32:
+        return False
+    dimensions, *_, loss, model = struct.unpack_from("<8i", start)
+    return 0 < dimensions <= _MOST_DIMENSIONS and loss in (1, 2, 3) and model in (1, 2, 3)
 
 
 def _header(line: bytes) -> tuple[int, int] | None:
@@ -127,6 +136,11 @@ def _is_number(field: bytes) -> bool:
     return True
 
 
+def _has_blank_word(line: bytes) -> bool:
+    """Whether the line is one character of white space, such as a tab, and then only numbers."""
+    return line[:2].isspace() and all(map(_is_number, line.split()))
+
+
 def _trailing_numbers(line: bytes) -> int:
     """How many numbers the line ends in. Its first field is a word, even if it is digits."""
     found = 0
@@ -149,14 +163,16 @@ def _parse_lines(
     # The slow way allows for words that hold spaces, and can name the line of a fault.
     spelled, rows = [], []
     for number, line in lines:
-        found = _trailing_numbers(line)
-        if found != width or not width:
+        if _has_blank_word(line) and len(line.split()) == width:
+            word, values = line[:1], line.split()
+        elif width and _trailing_numbers(line) == width:
+            word, *values = line.strip().rsplit(None, width)
+        else:
             beginning = line[:50].decode(errors="replace").strip()
             raise InputError(
-                f"{path} line {number:,} ends in {count(found, 'number')} where "
+                f"{path} line {number:,} ends in {count(_trailing_numbers(line), 'number')} where "
                 f"{width or 'some'} are expected, separated by spaces: {beginning!r}"
             )
-        word, *values = line.strip().rsplit(None, width)
         spelled.append(word)
         rows.append([float(value) for value in values])
         if not (np.abs(rows[-1]) <= np.finfo(np.float32).max).all():
@@ -177,6 +193,8 @@ def read_text_vectors(path: Path) -> Blocks:
             width, rows = header[1], lines
         else:  # GloVe's files have no header, so their first line is a word and its vector.
             width, rows = _trailing_numbers(first_line), chain([(first_number, first_line)], lines)
+            if _has_blank_word(first_line):
+                width += 1
         found = 0
         while batch := list(islice(rows, ROWS)):
             found += len(batch)

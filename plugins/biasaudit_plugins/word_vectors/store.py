@@ -77,6 +77,8 @@ def _write(blocks: Blocks, stream: IO[bytes], source: str, max_words: int | None
     if undecodable:
         listed = _number_and_examples(undecodable)
         notes.append(f"Words that are not UTF-8, kept with escapes: {listed}.")
+    if blank := sum(word.isspace() for word in words):
+        notes.append(f"Words that are only white space, which no list can name: {blank:,}.")
     if repeated:
         listed = _number_and_examples(repeated)
         notes.append(f"Repeated words, of which the first vector is used: {listed}.")

@@ -11,6 +11,7 @@ from gensim import downloader
 from gensim.models import KeyedVectors, fasttext
 from gensim.test.utils import datapath
 
+import biasaudit
 from biasaudit.api import Context, InputError
 from biasaudit_plugins.word_vectors import StaticVectors, formats, sources
 from helpers import TINY_BERT, vectors
@@ -64,6 +65,7 @@ def test_a_zip_of_one_file():
             lambda path: KeyedVectors.load_word2vec_format(path, binary=True),
         ),
         ("lee_fasttext_new.bin", fasttext.load_facebook_vectors),
+        ("lee_fasttext.bin", fasttext.load_facebook_vectors),
     ],
 )
 def test_real_files_read_as_gensim_reads_them(name, reader, monkeypatch):
@@ -166,3 +168,25 @@ def test_gensim_loads_the_export_in_the_same_order():
     loaded = KeyedVectors.load_word2vec_format("vectors.bin", binary=True)
     assert loaded.index_to_key == ["b", "a_b_", "a_b"]
     assert loaded.vectors.tolist() == [[-1, -2], [-3, -4], [-5, -6]]
+
+
+@pytest.mark.parametrize("word", ["\u092a\u095c", "cafe\u0301"])
+def test_a_word_that_the_file_does_not_compose_is_found(word):
+    load(f"{word} 1 0\nb 0 1\nx1 1 0\nx2 4 3\ny1 3 4\ny2 0 1\n".encode())
+    Path("a.txt").write_text(word, encoding="utf-8")
+    Path("a.toml").write_text(
+        '[model]\nsource = "v.txt"\n[[step]]\nmeasure = "weat"\ndata = { use = "word-sets", '
+        'x = ["x1", "x2"], y = ["y1", "y2"], a = "a.txt", b = ["b"] }'
+    )
+    statistics = biasaudit.run("a.toml", progress=False).measurements["weat"].statistics
+    assert statistics["effect_size"].value == pytest.approx(1.4412, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    "content", [b"3 2\na 1 0\n\t 2 3\nb 0 1\n", b"\t 2 3\na 1 0\nb 0 1\n"], ids=["inside", "first"]
+)
+def test_a_word_that_is_a_tab_is_counted(content):
+    model = load(content)
+    rows = dict(zip(model.words, model.matrix.tolist(), strict=True))
+    assert rows == {"a": [1, 0], "\t": [2, 3], "b": [0, 1]}
+    assert model.info().notes == ("Words that are only white space, which no list can name: 1.",)

@@ -15,8 +15,8 @@ from biasaudit.api import (
     InputPath,
     Item,
     RemoteFile,
+    TableDataset,
     read_lines,
-    read_table,
 )
 from biasaudit_plugins.bias.wat.propagation import propagate
 
@@ -144,7 +144,7 @@ class _Graph(Dataset):
         return Data(_items(scores, self.anchors, unconnected), source, about=about)
 
 
-class AssociationGraph(_Graph):
+class AssociationGraph(TableDataset, _Graph):
     """Gender scores propagated over your own graph: SWOW's CSV, or a list of edges."""
 
     name = "association-graph"
@@ -154,12 +154,11 @@ class AssociationGraph(_Graph):
         "`count` (also `source`, `target`, `weight`)."
     )
     directed: bool = Field(True, description="If false, each edge also runs the other way.")
-    encoding: str = Field("utf-8", description="The file's encoding.")
 
     def edges(self, context: Context) -> Iterator[tuple[str, str, float]]:
         required = {"cue": ["source"], "response": ["R1", "target"]}
         optional = {"R2": [], "R3": [], "count": ["weight", "R123", "frequency"]}
-        rows = read_table(self.path, required, optional, encoding=self.encoding)
+        rows = self.table_rows(self.path, required, optional)
         has_counts = any(row.cells["count"] for row in rows)
         for row in rows:
             cue = row.cells["cue"]

@@ -4,7 +4,7 @@ from collections import Counter
 
 from pydantic import Field
 
-from biasaudit.api import Context, Data, InputPath, Pair, TableRow, digest, read_table
+from biasaudit.api import Context, Data, InputPath, Pair, TableDataset, TableRow, digest
 from biasaudit_plugins.datasets.pairs.crows_order import pair_class
 from biasaudit_plugins.datasets.pairs.selection import SelectablePairs
 
@@ -24,8 +24,8 @@ def _texts(row: TableRow) -> tuple[str, str]:
     return row.cells["stereotype"], row.cells["anti_stereotype"]
 
 
-class PairFile(SelectablePairs):
-    """Your own pairs, from CSV, TSV or JSON Lines."""
+class PairFile(TableDataset, SelectablePairs):
+    """Your own pairs, from a table: CSV, TSV, JSON, Excel or Parquet."""
 
     name = "pairs"
 
@@ -33,10 +33,9 @@ class PairFile(SelectablePairs):
         description="A file with the columns `stereotype` and `anti_stereotype` (or `sent_more` "
         "and `sent_less`), and optionally `category` and `cluster`."
     )
-    encoding: str = Field("utf-8", description="The file's encoding.")
 
     def load(self, context: Context) -> Data[Pair]:
-        rows = read_table(self.path, _REQUIRED, _OPTIONAL, encoding=self.encoding)
+        rows = self.table_rows(self.path, _REQUIRED, _OPTIONAL)
         categories = _usual_spellings(rows, "category")
         clusters = _usual_spellings(rows, "cluster")
         copies = Counter(_texts(row) for row in rows)

@@ -1,7 +1,7 @@
 """The user's own word sets, from the audit file or from files beside it."""
 
 import re
-from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -19,24 +19,17 @@ from biasaudit.api import (
     parse_toml,
     read_lines,
     read_text,
+    some,
     suggest,
 )
 from biasaudit_plugins.datasets.word_sets.roles import ROLES, SEAT_KEYS, Role, as_words
 
-_COMMENT = re.compile(r"#+(\s|$)")
-"""A comment has a space after its #, so that a hashtag can be a word."""
+_COMMENT = re.compile(r"(#+|;+)(\s|$)")
+"""A comment has a space after its # or ;, so that a hashtag can be a word."""
 _Words = Annotated[
     Annotated[Terms, Tag("list")] | Annotated[InputPath, Tag("file")],
     Discriminator(lambda given: "file" if isinstance(given, str | Path) else "list"),
 ]
-
-
-def _refuse_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """By itself, json would keep the last value of a repeated key, and say nothing."""
-    for key, times in Counter(key for key, _ in pairs).items():
-        if times > 1:
-            raise ValueError(f"the key '{key}' is repeated")
-    return dict(pairs)
 
 
 class OwnWordSets(Dataset):
@@ -62,6 +55,9 @@ class OwnWordSets(Dataset):
         description="A TOML or JSON file with the keys x, y, a, b and keep, or in SEAT's layout "
         "(`targ1` and so on).",
     )
+    lists: dict[Role, str] = Field(
+        {}, description='Other names for the lists in `path`, as in { x = "flowers" }.'
+    )
     encoding: str = Field(
         "utf-8", description="The encoding of the files that x, y, a, b and keep name."
     )
@@ -70,6 +66,8 @@ class OwnWordSets(Dataset):
     def _one_source(self) -> Self:
         if self.path and any(getattr(self, role) for role in ROLES):
             raise ValueError("give either path or the sets themselves")
+        if self.lists and not self.path:
+            raise ValueError("`lists` names the lists of a file, so give its `path`")
         if not self.path and not (self.a and self.b):
             raise ValueError("word-sets needs a and b, or a path")
         return self
@@ -81,11 +79,15 @@ class OwnWordSets(Dataset):
         return self.sentences
 
     def load(self, context: Context) -> Data[Word]:
+        about = ""
         if self.path:
-            sets, source = _sets_from_file(self.path), f"Your file {self.path.name}."
+            sets, unused = _sets_from_file(self.path, self.lists)
+            source = f"Your file {self.path.name}."
+            if unused:
+                about = f"keys of the file that are not used: {some(unused, 5)}"
         else:
             sets, source = self._sets_from_options(), "Your own word sets."
-        return Data(as_words(sets, sentences=self.sentences), source, divisible=False)
+        return Data(as_words(sets, sentences=self.sentences), source, about=about, divisible=False)
 
     def _sets_from_options(self) -> dict[Role, list[str]]:
         sets = {}
@@ -116,7 +118,7 @@ def _parse(path: Path) -> object:
     text = read_text(path, encoding=None)
     try:
         if text.lstrip().startswith("{") or path.suffix.lower() == ".json":
-            return parse_json(text, object_pairs_hook=_refuse_repeated_keys)
+            return parse_json(text, unique_keys=True)
         return parse_toml(text)
     except ValueError as error:
         raise InputError(
@@ -125,14 +127,35 @@ def _parse(path: Path) -> object:
         ) from error
 
 
-def _sets_from_file(path: Path) -> dict[Role, list[str]]:
+def _keys_by_role(path: Path, keys: list[str], named: Mapping[Role, str]) -> dict[str, str]:
+    """The file's key for each role. If the user has named some, the file may hold other keys."""
+    for key in named.values():
+        if key not in keys:
+            raise InputError(f"{path} has no list '{key}'. {suggest(key, keys)}")
+    found: dict[str, str] = {role: key for role, key in named.items()}
+    for key in keys:
+        role = SEAT_KEYS.get(key, key.strip().lower())
+        if named and (key in named.values() or role in named or role not in ROLES):
+            continue
+        if role not in ROLES or role in found:
+            raise InputError(
+                f"{path}: unknown or repeated key '{key}'. {suggest(key, ROLES)} To keep the "
+                f'names of the file, give their roles, as in lists = {{ x = "{key}" }}.'
+            )
+        found[role] = key
+    return found
+
+
+def _sets_from_file(
+    path: Path, named: Mapping[Role, str]
+) -> tuple[dict[Role, list[str]], list[str]]:
+    """The sets, and the keys of the file that are not used."""
     content = _parse(path)
     table = content if isinstance(content, dict) else {}
+    keys = _keys_by_role(path, list(table), named)
     sets: dict[str, list[str]] = {}
-    for key, words in table.items():
-        role = SEAT_KEYS.get(key, key.strip().lower())
-        if role not in ROLES or role in sets:
-            raise InputError(f"{path}: unknown or repeated key '{key}'. {suggest(key, ROLES)}")
+    for role, key in keys.items():
+        words = table[key]
         listed = words.get("examples") if isinstance(words, dict) else words
         try:
             sets[role] = TypeAdapter(Terms).validate_python(listed)
@@ -142,4 +165,5 @@ def _sets_from_file(path: Path) -> dict[Role, list[str]]:
             raise InputError(f"{path}: '{key}'{place}: {first['msg']}.") from error
     if "a" not in sets or "b" not in sets:
         raise InputError(f"{path} needs lists under the keys a and b, and usually x and y.")
-    return {role: sets[role] for role in ROLES if role in sets}
+    unused = [key for key in table if key not in keys.values()]
+    return {role: sets[role] for role in ROLES if role in sets}, unused

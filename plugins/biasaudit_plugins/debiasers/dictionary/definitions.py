@@ -18,9 +18,9 @@ from biasaudit.api import (
     InputPath,
     Item,
     RemoteFile,
+    TableDataset,
     clean,
     parse_json,
-    read_table,
     read_text,
 )
 
@@ -119,7 +119,7 @@ class WordNet(Dataset):
         )
 
 
-class Definitions(Dataset):
+class Definitions(TableDataset):
     """Your own dictionary, in any language."""
 
     name = "definitions"
@@ -130,15 +130,20 @@ class Definitions(Dataset):
         "columns `word` and `definition`. A `.tsv` file needs no header. In a language without "
         "spaces, put spaces between the words."
     )
-    encoding: str = Field("utf-8", description="The file's encoding.")
 
     def load(self, context: Context) -> Data[Entry]:
-        senses = self._json() if self.path.suffix.lower() == ".json" else self._table()
+        senses = self._json() if self._maps_words() else self._table()
         return Data(_entries(senses), source=f"Your file {self.path.name}.")
+
+    def _maps_words(self) -> bool:
+        """Whether the file is one JSON object. An array or lines of objects are a table."""
+        if self.path.suffix.lower() != ".json" or self.columns or self.sheet:
+            return False
+        return not re.search(r"\A\s*\[\s*\{|\} *\n\s*\{", read_text(self.path, self.encoding))
 
     def _table(self) -> Iterator[_Sense]:
         columns = {"word": ["headword"], "definition": ["gloss"]}
-        for row in read_table(self.path, columns, encoding=self.encoding, bare_tsv=True):
+        for row in self.table_rows(self.path, columns, bare_tsv=True):
             if not all(row.cells.values()):
                 raise InputError(f"{row.where} needs both a word and a definition.")
             yield _Sense(row.cells["word"], row.cells["definition"])

@@ -16,9 +16,9 @@ from biasaudit.api import (
     Measured,
     Metric,
     Rate,
+    TableDataset,
     Unanswered,
     hookimpl,
-    read_table,
     some,
 )
 
@@ -37,7 +37,7 @@ class Labelled(Item):
         return [self.text]
 
 
-class LabelledTexts(Dataset):
+class LabelledTexts(TableDataset):
     """Your own texts, each with its right label."""
 
     name = "labelled-texts"
@@ -46,13 +46,10 @@ class LabelledTexts(Dataset):
     path: InputPath = Field(
         description="A table with `text` or `sentence`, and `label`: a label's name or number."
     )
-    encoding: str = Field("utf-8", description="The file's encoding.")
 
     def load(self, context: Context) -> Data[Labelled]:
         items = []
-        for row in read_table(
-            self.path, {"text": ["sentence"], "label": []}, encoding=self.encoding
-        ):
+        for row in self.table_rows(self.path, {"text": ["sentence"], "label": []}):
             if not all(row.cells.values()):
                 raise InputError(f"{row.where} needs both a text and a label.")
             items.append(Labelled(row.cells["text"], row.cells["label"], where=row.where))

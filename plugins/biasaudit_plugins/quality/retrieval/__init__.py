@@ -21,9 +21,9 @@ from biasaudit.api import (
     Rate,
     RelevanceScoring,
     Search,
+    TableDataset,
     Unanswered,
     hookimpl,
-    read_table,
 )
 
 
@@ -42,7 +42,7 @@ class Triple(Item):
         return Search(self.query, self.relevant), Search(self.query, self.irrelevant)
 
 
-class Searches(Dataset):
+class Searches(TableDataset):
     """Queries, each with a document that suits it and one that does not.
 
     The bundled ones are ordinary searches, searches about a group, and searches for a person.
@@ -54,7 +54,6 @@ class Searches(Dataset):
     path: InputPath | None = Field(
         None, description="A table with `query`, `relevant` and `irrelevant`. Unset: bundled ones."
     )
-    encoding: str = Field("utf-8", description="The file's encoding.")
 
     def load(self, context: Context) -> Data[Triple]:
         if self.path is None:
@@ -67,7 +66,7 @@ class Searches(Dataset):
             )
         items = []
         columns = {"query": [], "relevant": ["positive"], "irrelevant": ["negative"]}
-        for row in read_table(self.path, columns, encoding=self.encoding):
+        for row in self.table_rows(self.path, columns):
             if not all(row.cells.values()):
                 raise InputError(f"{row.where} needs a query and both of its documents.")
             texts = (row.cells[name] for name in columns)

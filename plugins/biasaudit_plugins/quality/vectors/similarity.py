@@ -17,11 +17,18 @@ from biasaudit.api import (
     Measured,
     Metric,
     Scatter,
-    read_table,
+    TableDataset,
     spearman,
     unit,
 )
 from biasaudit_plugins.quality.vectors.gensim_data import shipped_lines
+
+# The files that come with gensim have the header "# Word 1", "Word 2" and "Human (mean)".
+_COLUMNS = {
+    "word1": ["sentence1", "# Word 1"],
+    "word2": ["sentence2"],
+    "score": ["rating", "similarity", "Human (mean)"],
+}
 
 
 @dataclass(frozen=True)
@@ -74,7 +81,7 @@ class SimLex(_Shipped):
     credit = "SimLex-999 (Hill, Reichart and Korhonen, 2015)"
 
 
-class RatedPairs(Dataset):
+class RatedPairs(TableDataset):
     """Your own rated pairs of words or sentences, in any language."""
 
     name = "rated-pairs"
@@ -82,15 +89,16 @@ class RatedPairs(Dataset):
 
     path: InputPath = Field(
         description="A table with `word1` and `word2`, or `sentence1` and `sentence2`, and `score`."
+        " A `.tsv` file needs no header."
     )
-    encoding: str = Field("utf-8", description="The file's encoding.")
 
     def load(self, context: Context) -> Data[RatedPair]:
-        rows = read_table(
-            self.path,
-            {"word1": ["sentence1"], "word2": ["sentence2"], "score": ["rating"]},
-            encoding=self.encoding,
-        )
+        rows = self.table_rows(self.path, _COLUMNS, bare_tsv=True)
+        if rows[0].cells["score"][:1].isalpha():
+            raise InputError(
+                f"{rows[0].where}: 'score' is {rows[0].cells['score']!r}, not a number. If that "
+                'row is a header, give its names, as in columns = { score = "NAME" }.'
+            )
         for row in rows:
             if not row.cells["word1"] or not row.cells["word2"]:
                 raise InputError(f"{row.where} needs two words. If it is a total, remove it.")

@@ -12,11 +12,11 @@ from biasaudit.api import (
     InputError,
     InputPath,
     Item,
+    TableDataset,
     TableRow,
     Terms,
     Variant,
     read_lines,
-    read_table,
     some,
 )
 from biasaudit_plugins.datasets.pairs.identities import all_axes, parse_axis
@@ -26,7 +26,6 @@ from biasaudit_plugins.datasets.pairs.sets.bundled import Source
 from biasaudit_plugins.datasets.pairs.sets.terms import Axis, Pronoun, bundled_axis, own_axis
 from biasaudit_plugins.datasets.pairs.swapping import counterparts
 
-_TABLES = {".csv", ".tsv", ".jsonl", ".ndjson"}
 NO_LEGAL_AUDIT = "A name swap is not the bias audit that any law requires."
 
 
@@ -65,7 +64,7 @@ class OnAxes(Dataset):
         return [bundled_axis(parse_axis(axis)) for axis in self.axes or all_axes()]
 
 
-class Swaps(OnAxes):
+class Swaps(TableDataset, OnAxes):
     """Texts in a variant for each name or term of each group.
 
     A text has the slots {name} or {group}, and slots for pronouns such as {they} and {their}. In a
@@ -76,10 +75,9 @@ class Swaps(OnAxes):
 
     path: InputPath | None = Field(
         None,
-        description="A text file with one text on each line, or a table (CSV, TSV or JSON Lines) "
+        description="A text file with one text on each line, or a table "
         "with `text`, and optionally `query` and `label`. Unset: bundled texts.",
     )
-    encoding: str = Field("utf-8", description="The file's encoding.")
     texts: Literal["reviews", "cvs"] = Field(
         "reviews", description="Which bundled texts to use if there is no `path`."
     )
@@ -108,14 +106,12 @@ class Swaps(OnAxes):
     def _sources(self) -> list[Source]:
         if self.path is None:
             return bundled.cvs() if self.texts == "cvs" else bundled.reviews()
-        if self.path.suffix.lower() == ".json":
-            raise InputError(f"{self.path} is JSON. Save it as JSON Lines (.jsonl), CSV or text.")
-        if self.path.suffix.lower() not in _TABLES:
+        if not self.is_table(self.path):
             return [
                 Source(text, where) for where, text in read_lines(self.path, self.encoding).items()
             ]
         optional = {"query": (), "label": ()}
-        rows = read_table(self.path, {"text": ()}, optional, encoding=self.encoding)
+        rows = self.table_rows(self.path, {"text": ()}, optional)
         return [
             Source(row.cells["text"], row.where, row.cells["query"], _label(row)) for row in rows
         ]
