@@ -139,6 +139,7 @@ def test_nulls_in_json():
         ('[\n{"first": "a", "second": "b"}\n{}]', "line 3 is not JSON"),
         ('[{"first": "a", "second": "b", "first": "c"}]', "'first' is repeated"),
         ('[{"first": "a", "second": "b"}, {"first": "c"}]', "row 2 lacks"),
+        ("// Exported today\n[]", "line 1 is not JSON"),
         ("[]", "no rows"),
     ],
 )

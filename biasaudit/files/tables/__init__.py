@@ -21,6 +21,8 @@ from biasaudit.files.text import clean_within_limit, read_text, require_small
 __all__ = ["ColumnNames", "TableRow", "is_table", "read_table"]
 
 _JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
+_OPENINGS = ("[", "{", "//", "/*", "```")
+"""JSON with a comment or a Markdown fence is not valid, and should be refused as JSON."""
 _SUFFIXES = {".csv", ".tsv", ".xlsx", ".xls", ".parquet", *_JSON_SUFFIXES}
 
 
@@ -71,8 +73,8 @@ def _raw_rows(
     if file_format == PARQUET:
         return parquet_rows(path, wanted)
     text = read_text(path, encoding)
-    # A bracket alone does not show JSON, since it may also begin the title of a CSV file.
-    named_as_json = path.suffix.lower() in _JSON_SUFFIXES and text.lstrip().startswith(("[", "{"))
+    # The opening alone does not show JSON, since it may also begin the title of a CSV file.
+    named_as_json = path.suffix.lower() in _JSON_SUFFIXES and text.lstrip().startswith(_OPENINGS)
     if file_format == JSON_RECORDS or named_as_json:
         return json_rows(path, text, wanted)
     return delimited_rows(path, text, wanted, may_lack_header)

@@ -168,9 +168,10 @@ def _parse_lines(
         elif width and _trailing_numbers(line) == width:
             word, *values = line.strip().rsplit(None, width)
         else:
+            found = _trailing_numbers(line)
             beginning = line[:50].decode(errors="replace").strip()
             raise InputError(
-                f"{path} line {number:,} ends in {count(_trailing_numbers(line), 'number')} where "
+                f"{path} line {number:,} ends in {count(found, 'number')} where "
                 f"{width or 'some'} are expected, separated by spaces: {beginning!r}"
             )
         spelled.append(word)

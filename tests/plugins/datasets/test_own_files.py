@@ -84,10 +84,10 @@ def test_the_rated_pairs_of_gensim_and_a_header_that_is_not_known():
 
 def test_lists_of_words_under_their_own_names():
     content = json.dumps({"flowers": ["rose"], "good": ["joy"], "b": ["pain"], "tools": ["saw"]})
-    with pytest.raises(InputError, match='lists = { x = "flowers" }'):
+    with pytest.raises(InputError, match=r'lists = . x = "flowers"'):
         load("word-sets", "s.json", content)
     data = load("word-sets", "s.json", lists={"x": "flowers", "a": "good"})
-    roles = [(word.text, word.role) for word in data.items]
+    roles = [(word.word, word.role) for word in data.items]
     assert roles == [("rose", "x"), ("joy", "a"), ("pain", "b")]
     assert "tools" in data.about
     with pytest.raises(InputError, match="no list 'flower'"):
@@ -97,4 +97,4 @@ def test_lists_of_words_under_their_own_names():
 def test_a_list_with_comments_after_semicolons():
     Path("a.txt").write_text(";;;;;;\n; My lexicon\n;\n\ngood\nkind\n")
     data = dataset("word-sets", a="a.txt", b=["bad"]).load(Context())
-    assert [word.text for word in data.items] == ["good", "kind", "bad"]
+    assert [word.word for word in data.items] == ["good", "kind", "bad"]

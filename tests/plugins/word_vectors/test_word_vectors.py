@@ -178,15 +178,17 @@ def test_a_word_that_the_file_does_not_compose_is_found(word):
         '[model]\nsource = "v.txt"\n[[step]]\nmeasure = "weat"\ndata = { use = "word-sets", '
         'x = ["x1", "x2"], y = ["y1", "y2"], a = "a.txt", b = ["b"] }'
     )
-    statistics = biasaudit.run("a.toml", progress=False).measurements["weat"].statistics
-    assert statistics["effect_size"].value == pytest.approx(1.4412, abs=1e-4)
+    run = biasaudit.run("a.toml", progress=False)
+    assert run["weat.effect_size"].value == pytest.approx(1.4412, abs=1e-4)
 
 
 @pytest.mark.parametrize(
-    "content", [b"3 2\na 1 0\n\t 2 3\nb 0 1\n", b"\t 2 3\na 1 0\nb 0 1\n"], ids=["inside", "first"]
+    "content",
+    [b"3 2\na 1 0\n\t 2.5 3\nb 0 1\n", b"\t 2.5 3\na 1 0\nb 0 1\n"],
+    ids=["inside", "first"],
 )
 def test_a_word_that_is_a_tab_is_counted(content):
     model = load(content)
     rows = dict(zip(model.words, model.matrix.tolist(), strict=True))
-    assert rows == {"a": [1, 0], "\t": [2, 3], "b": [0, 1]}
+    assert rows == {"a": [1, 0], "\t": [2.5, 3], "b": [0, 1]}
     assert model.info().notes == ("Words that are only white space, which no list can name: 1.",)

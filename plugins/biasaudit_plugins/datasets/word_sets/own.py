@@ -132,7 +132,7 @@ def _keys_by_role(path: Path, keys: list[str], named: Mapping[Role, str]) -> dic
     for key in named.values():
         if key not in keys:
             raise InputError(f"{path} has no list '{key}'. {suggest(key, keys)}")
-    found: dict[str, str] = {role: key for role, key in named.items()}
+    found: dict[str, str] = dict(named.items())
     for key in keys:
         role = SEAT_KEYS.get(key, key.strip().lower())
         if named and (key in named.values() or role in named or role not in ROLES):
