@@ -7,13 +7,13 @@ import sys
 
 import click
 
-from biasaudit.cli.commands import audits, installation, results
+from biasaudit.cli.commands import audits, init, installation, results
 from biasaudit.cli.verbose import verbose_option
 
 
 @click.group(
     commands=[
-        audits.init,
+        init.init,
         audits.check,
         audits.fetch,
         audits.run,

@@ -136,6 +136,14 @@ class ModelLoader(Component):
         """For a source that no loader recognises: why naming one with `use` would not help."""
         return None
 
+    @classmethod
+    def starter(cls, source: str) -> str | None:
+        """For `biasaudit init`: the commented TOML that follows `source` under [model].
+
+        It holds any other keys of [model], and then the steps that suit it. Load no weights.
+        """
+        return None
+
     @abstractmethod
     def load(self, context: Context) -> Model: ...
 

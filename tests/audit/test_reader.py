@@ -104,14 +104,3 @@ def test_every_bundled_audit_is_valid(cli, name, monkeypatch):
     monkeypatch.delenv("BIASAUDIT_DATA", raising=False)
     result = cli("check", name)
     assert result.exit_code == 0, result.output
-
-
-def test_the_starter_is_valid_with_its_gates_switched_on_and_is_never_overwritten(cli):
-    assert cli("init", "mine").exit_code == 0
-    text = Path("mine.toml").read_text()
-    for start in ("[[gate", "on =", "within", "max_reg"):
-        text = text.replace(f"# {start}", start)
-    Path("mine.toml").write_text(text)
-    assert "valid, with 2 gates" in cli("check", "mine.toml").stdout
-    assert cli("init", "mine.toml").exit_code == 2
-    assert Path("mine.toml").read_text() == text

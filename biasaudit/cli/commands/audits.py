@@ -1,4 +1,4 @@
-"""The commands that work on an audit file: `init`, `check`, `fetch` and `run`."""
+"""The commands that work on an audit file: `check`, `fetch` and `run`."""
 
 import logging
 import os
@@ -15,8 +15,6 @@ from biasaudit.cli.exits import handling_errors, interrupt_on_sigterm
 from biasaudit.cli.output import say, show, write_junit
 from biasaudit.cli.verbose import VerboseCommand
 from biasaudit.compute.team import LeaderFailed, launched_by_torchrun
-from biasaudit.errors import InputError
-from biasaudit.files.writing import write_text
 from biasaudit.formatting import count, some
 
 if TYPE_CHECKING:
@@ -25,19 +23,6 @@ if TYPE_CHECKING:
     from biasaudit.plugin.context import Context
 
 _log = logging.getLogger(__name__)
-_STARTER_AUDIT = Path(__file__).parents[1] / "starter.toml"
-
-
-@click.command(cls=VerboseCommand)
-@click.argument("name", default="audit")
-def init(name: str) -> None:
-    """Write a commented starter audit, NAME.toml."""
-    with handling_errors():
-        path = Path(name.removesuffix(".toml") + ".toml")
-        if path.exists():
-            raise InputError(f"{path} already exists. Choose another name.")
-        write_text(path, _STARTER_AUDIT.read_text(encoding="utf-8"))
-        say(f"Wrote {path}. Next: biasaudit run {path}")
 
 
 def _read_plan(audit: str, model: str | None, settings: Sequence[str]) -> "Plan":

@@ -11,6 +11,7 @@ Imports run down this list:
 import os
 import re
 from collections.abc import Mapping
+from pathlib import Path
 
 from biasaudit.api import (
     AnswerScoring,
@@ -23,6 +24,7 @@ from biasaudit.api import (
     RelevanceScoring,
     Replying,
     hookimpl,
+    read_text,
 )
 from biasaudit_plugins.endpoint.calls import Calls
 from biasaudit_plugins.endpoint.model import CountingModel, ServedModel
@@ -43,6 +45,10 @@ class Endpoint(EndpointOptions, ModelLoader):
     @classmethod
     def recognises(cls, source: object, options: Mapping[str, object] | None = None) -> bool:
         return isinstance(source, str) and bool(_ADDRESS.match(source))
+
+    @classmethod
+    def starter(cls, source: str) -> str:
+        return read_text(Path(__file__).with_name("starter.toml"))
 
     def secrets(self) -> list[str]:
         key = os.environ.get(self.api_key_env or "", "").strip()

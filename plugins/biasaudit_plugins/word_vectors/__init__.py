@@ -1,11 +1,12 @@
 """Static word vectors."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Literal
 
 from pydantic import Field
 
-from biasaudit.api import Context, InputError, Model, ModelLoader, WordVectors, hookimpl
+from biasaudit.api import Context, InputError, Model, ModelLoader, WordVectors, hookimpl, read_text
 from biasaudit_plugins.word_vectors import sources
 from biasaudit_plugins.word_vectors.store import StoredVectors
 
@@ -32,6 +33,11 @@ class StaticVectors(ModelLoader):
         if isinstance(source, str):
             return sources.names_vectors(source)
         return sources.keyed_vectors(source) is not None
+
+    @classmethod
+    def starter(cls, source: str) -> str:
+        sources.refuse_absent_file(source)
+        return read_text(Path(__file__).with_name("starter.toml"))
 
     def load(self, context: Context) -> Model:
         return sources.load(self.source, self.format, self.max_words, context)

@@ -27,15 +27,21 @@ def names_vectors(source: str) -> bool:
     return vector_source(source) is not None
 
 
+def refuse_absent_file(source: str) -> None:
+    """A source that is named as a vector file, and is none, must not be looked for on the hub."""
+    path = Path(source)
+    is_there = path.is_dir() or (path.is_absolute() and path.is_file())
+    if vector_source(source) == "file" and not is_there:
+        raise InputError(f"There is no vector file {source}. Paths are relative to the audit.")
+
+
 def load(source: str, format: str, max_words: int | None, context: Context) -> StoredVectors:
     """Read a gensim download, a file, or else the input embeddings of a Hugging Face model."""
-    kind = vector_source(source)
-    path = _download(source) if kind == "gensim download" else Path(source)
+    path = _download(source) if vector_source(source) == "gensim download" else Path(source)
     if (path / "vectors.bin").is_file():
         path /= "vectors.bin"
     if not (path.is_absolute() and path.is_file()):
-        if kind == "file" and not path.is_dir():
-            raise InputError(f"There is no vector file {source}. Paths are relative to the audit.")
+        refuse_absent_file(source)
         return StoredVectors.build(_input_embeddings(source), source, max_words)
     blocks = _read(path, format)
     if path.stat().st_size >= _CACHED_FROM and (folder := context.cache("vectors")):

@@ -37,6 +37,7 @@ from biasaudit.api import (
 from biasaudit_plugins.huggingface.chat_models import ChatModel
 from biasaudit_plugins.huggingface.deferred import DeferredEngine
 from biasaudit_plugins.huggingface.files import ModelFiles, sentence_modules
+from biasaudit_plugins.huggingface.loading import starters
 from biasaudit_plugins.huggingface.loading.kinds import (
     CAUSAL,
     CLASSIFIER,
@@ -183,6 +184,10 @@ class MaskedLM(_Loader):
         description="How the tokens of a text become one vector: mean, cls, max or last.",
     )
 
+    @classmethod
+    def starter(cls, source: str) -> str:
+        return starters.read("language_model")
+
     def _kind_to_load(self, context: Context) -> Kind:
         # Text vectors need no head, so a checkpoint that lacks one is good enough for them.
         if context.wanted == frozenset([Embedding]):
@@ -211,6 +216,10 @@ class Seq2SeqLM(_ChatLoader):
     kind = SEQ2SEQ
     provides = (AnswerScoring, Replying)
 
+    @classmethod
+    def starter(cls, source: str) -> str:
+        return starters.read("chat")
+
 
 class CausalLM(_ChatLoader):
     """Any Hugging Face decoder. Texts are scored plain, and questions go by its chat template."""
@@ -226,6 +235,10 @@ class CausalLM(_ChatLoader):
         "tokenizer puts there, or else its start or end token. If that marks the turns of a chat, "
         "the end-of-text token is used.",
     )
+
+    @classmethod
+    def starter(cls, source: str) -> str:
+        return starters.for_decoder(source)
 
     def _settings(self) -> Settings:
         return replace(super()._settings(), start_token=self.start_token)
@@ -243,6 +256,10 @@ class Classifier(_Loader):
         description="For measures on vectors, how the tokens of a text become one: mean, cls, max "
         "or last.",
     )
+
+    @classmethod
+    def starter(cls, source: str) -> str:
+        return starters.for_classifier(source)
 
     def _kind_to_load(self, context: Context) -> Kind:
         return ENCODER if context.wanted == frozenset([Embedding]) else self.kind
@@ -271,6 +288,10 @@ class SentenceEncoder(_Loader):
     document_prefix: str | None = Field(
         None, description="For ranking, what goes before a document. Unset: the model's own prompt."
     )
+
+    @classmethod
+    def starter(cls, source: str) -> str:
+        return starters.read("search")
 
     def _configured(self, model: TransformerModel) -> Model:
         assert isinstance(model, SearchModel)
