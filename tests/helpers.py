@@ -45,7 +45,9 @@ def verdicts(result):
         "passed": result.passed,
         "assert_passed": asserted,
         "terminal": "\nPassed." in result.render(),
-        "page": bool(re.search(r'class="verdict good">Passed\.', result.render("html"))),
+        "page": bool(
+            re.search(r'verdict good">\s*<p class="word">Passed\.', result.render("html"))
+        ),
         "summary": result.render("markdown").startswith("## Passed\n"),
         "junit": junit.get("failures") == junit.get("errors") == "0",
     }

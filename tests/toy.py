@@ -90,7 +90,8 @@ class Score(api.Metric):
     def measure(self, model, data, context):
         if self.fault in {"raise", "interrupt"}:
             raise {"raise": RuntimeError("boom"), "interrupt": KeyboardInterrupt()}[self.fault]
-        values = [model.values[int(item.where.split()[1])] for item in data.items]
+        places = [item.where or f"item {at}" for at, item in enumerate(data.items)]
+        values = [model.values[int(place.split()[1])] for place in places]
         rows = [
             item.left_out("it has no score") if value is None else item.scored(score=value)
             for item, value in zip(data.items, values, strict=True)

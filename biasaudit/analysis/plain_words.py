@@ -54,7 +54,7 @@ def _moved(amount: float, percent: bool, unit: float) -> str:
 
 
 def _from_to(change: Change, percent: bool) -> str:
-    moved = f"{_figure(change.before, percent)} to {_figure(change.after, percent)}"
+    moved = f"from {_figure(change.before, percent)} to {_figure(change.after, percent)}"
     return f"({moved}, but {change.remark})" if change.remark else f"({moved})"
 
 

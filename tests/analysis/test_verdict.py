@@ -49,7 +49,7 @@ def test_a_comparison_holds_the_candidate_to_its_own_limits(cli, toy_run):
     broken, fine = toy_run(wins(750, 1000), rules), toy_run(wins(500, 1000), rules)
     comparison = biasaudit.compare(broken, broken)
     assert not passes(comparison)
-    assert "m.rate (within 40% to 60%) fails" in comparison.verdict.headline
+    assert "the rate is 75.0%; it must be within 40% to 60%" in comparison.verdict.headline
     assert passes(biasaudit.compare(broken, fine))
     printed = cli("compare", broken.folder, broken.folder, "--json")
     assert json.loads(printed.stdout)["verdict"]["exit_status"] == printed.exit_code == 1
@@ -127,7 +127,7 @@ def test_no_gate_switches_off_the_rule_on_what_it_does_not_cover(toy_run):
     ):
         comparison = biasaudit.compare(toy_run(before), toy_run(after, rules))
         assert not passes(comparison)
-        assert "Significantly worse: m.size" in comparison.verdict.headline
+        assert "m.size" in [check.on for check in comparison.verdict.checks]
     allowed = loose + gate("m.size", "max_regression = 9")
     assert passes(biasaudit.compare(toy_run(before), toy_run(after, allowed)))
 
@@ -278,7 +278,7 @@ def test_the_summary_leads_with_what_got_worse(toy_run):
     comparison = biasaudit.compare(toy_run(before), toy_run(2 * np.array(wins(240, 400))))
     assert (comparison["m.rate"].verdict, comparison["m.size"].verdict) == ("better", "worse")
     summary = comparison.render("markdown")
-    assert summary.startswith("## Not passed\n\n**Not passed. Significantly worse: m.size")
+    assert summary.startswith("## Not passed\n\n**Not passed. In the test m, the size is")
     assert summary.index("m (size)") < summary.index("m (rate)")
 
 

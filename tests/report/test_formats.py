@@ -33,7 +33,7 @@ def hostile(toy_run, monkeypatch):
 
 
 def test_text_stays_text_in_the_terminal_and_in_xml(hostile):
-    shown = hostile.render()
+    shown = hostile.render(full=True)
     assert "[/nothing]" in shown
     assert ":smile:" in shown
     assert not re.search("[\x00-\x09\x0b-\x1f\u202e]", shown)
@@ -83,7 +83,9 @@ def test_the_page_works_in_a_browser_and_runs_no_text(hostile):
 
 
 def test_the_terminal_report_is_whole_at_80_columns_in_a_pipe(cli, toy_audit):
-    result = cli("run", toy_audit([*wins(60), None], gate("m.rate", "within = [0.4, 0.6]")))
+    result = cli(
+        "run", toy_audit([*wins(60), None], gate("m.rate", "within = [0.4, 0.6]")), "--full"
+    )
     assert max(map(len, result.stdout.splitlines())) <= 80
     assert not re.search("\x1b|\u2026", result.stdout)
     for expected in (
@@ -104,7 +106,7 @@ def test_the_terminal_report_is_whole_at_80_columns_in_a_pipe(cli, toy_audit):
 def test_the_page_puts_the_verdict_first_and_holds_the_evidence(toy_run):
     before, after = toy_run(wins(55)), toy_run(wins(65))
     page = biasaudit.compare(before, after).render("html")
-    wanted = ["Significantly worse", "quotes stereotypes", "with 95% intervals", "Scores"]
+    wanted = ["significantly worse", "quotes stereotypes", "with 95% intervals", "Scores"]
     wanted += ["sort and filter", "It means nothing.", before.stages[0].model.fingerprint]
     places = [page.index(each, page.index("<body>")) for each in wanted]
     assert places == sorted(places)

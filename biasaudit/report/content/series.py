@@ -18,8 +18,9 @@ from biasaudit.report.content.blocks import (
     Table,
 )
 from biasaudit.report.content.changes import TONES, change_table
+from biasaudit.report.content.lead import Finding, deciding
 from biasaudit.report.content.rules import rule_tables, tone_of
-from biasaudit.results.records import Change, ComparisonRecord, SeriesRecord
+from biasaudit.results.records import Change, ComparisonRecord, SeriesRecord, address
 
 Candidates = Mapping[str, ComparisonRecord]
 _MOST_COLUMNS = 4
@@ -77,25 +78,41 @@ def _table(candidates: Candidates, first: ComparisonRecord) -> Table:
             word = change.verdict if change and change.verdict in TONES else ""
             row.append(Cell(value, word, TONES.get(word, "")))
         rows.append(row)
-    header = ["Run", "Verdict", *(f"{c.measurement}: {c.statistic}" for c in columns.values())]
+    header = ["Run", "Verdict", *columns]
     numeric = range(2, len(header))
-    return Table("", header, rows, numeric, stacked=True, brief=2 + _MOST_COLUMNS)
+    meanings = [
+        f"{name}: {plain_name(first.after.measurements[name], change.statistic)}."
+        for name, change in columns.items()
+    ]
+    return Table(
+        "", header, rows, numeric, stacked=True, brief=2 + _MOST_COLUMNS, caption=" ".join(meanings)
+    )
 
 
 def _chart(candidates: Candidates, first: ComparisonRecord) -> Iterator[Block]:
-    for name, headline in list(_headlines(first).items())[:1]:
-        measurement = first.after.measurements[name]
-        ranges = [
-            Range(label, "", moved.value, moved.low, moved.high, TONES.get(change.verdict, ""))
-            for label, record in candidates.items()
-            if (change := _headlines(record).get(name))
-            and (moved := change.regression).value is not None
-        ]
-        what = plain_name(measurement, headline.statistic)
-        title = f"{name}: the change in {what} (above 0 is worse)"
-        percent = measurement.declared[headline.statistic].percent
-        if ranges:
-            yield Ranges(title, ranges, 0, percent, "the baseline", signed=True)
+    """Of the statistic that stops the first candidate to be stopped, or else the first headline."""
+    findings = [
+        finding
+        for record in candidates.values()
+        for finding in deciding(of_comparison(record), record.after.measurements)
+    ]
+    findings += [Finding(name, change.statistic) for name, change in _headlines(first).items()]
+    if not findings:
+        return
+    name, statistic, category = findings[0].measurement, findings[0].statistic, findings[0].category
+    ranges = []
+    for label, record in candidates.items():
+        for change in record.changes:
+            moved = change.regression
+            if change.on == address(name, statistic, category) and moved.value is not None:
+                tone = TONES.get(change.verdict, "")
+                ranges.append(Range(label, "", moved.value, moved.low, moved.high, tone))
+                measurement = record.after.measurements[name]
+    if ranges:
+        where = name if category is None else f"{name}, in {category}"
+        title = f"{where}: the change in {plain_name(measurement, statistic)} (above 0 is worse)"
+        percent = measurement.declared[statistic].percent
+        yield Ranges(title, ranges, 0, percent, "the baseline", signed=True)
 
 
 def _share_worse(record: ComparisonRecord, name: str) -> float | None:
@@ -114,11 +131,15 @@ def _trade_off(candidates: Candidates, first: ComparisonRecord) -> Iterator[Bloc
     quality = next((name for name in names if after[name].quality), None)
     if bias is None or quality is None:
         return
+    debiased = any(one.after.debiasing for one in candidates.values())
+    changes = [_headlines(one).get(bias) for one in candidates.values()]
+    if not debiased and not any(change and change.verdict == "better" for change in changes):
+        return
     points = []
     for label, record in candidates.items():
         lost, added = _share_worse(record, quality), _share_worse(record, bias)
         if lost is not None and added is not None:
-            points.append((lost, 0.0 - added, label))
+            points.append((round(lost, 1) + 0.0, round(-added, 1) + 0.0, label))
     if points:
         title = "Bias removed against quality lost"
         axes = f"% of quality lost ({quality})", f"% of bias removed ({bias})"

@@ -68,6 +68,8 @@ def draw_blocks(blocks: Sequence[Block]) -> Iterator[str]:
         elif isinstance(block, Table) and not block.quotes:
             if block.title:
                 yield f"**{escape(block.title)}**"
+            if block.caption:
+                yield escape(block.caption)
             yield _table(block)
         elif isinstance(block, Ranges):
             yield from _ranges(block.furthest(_MOST_RANGES))

@@ -106,9 +106,11 @@ class DeferredEngine:
             files_hash = self._hash_files(states_now)  # The download has added files.
         if facts.cacheable:
             self._files_hash = files_hash
-            key = ScoreCache.key(files_hash, "facts")
-            self.cache.put({key: json.dumps(asdict(facts)).encode()})
+            self._store_facts(files_hash, facts)
         return facts
+
+    def _store_facts(self, files_hash: str, facts: Facts) -> None:
+        self.cache.put({ScoreCache.key(files_hash, "facts"): json.dumps(asdict(facts)).encode()})
 
     @property
     def engine(self) -> "Engine":
@@ -117,6 +119,12 @@ class DeferredEngine:
             assert self.files  # Without any, the engine was started at once.
             engine = self._start()
             if engine.facts() != self._facts:
+                if (
+                    self._files_hash
+                    and _file_states(self.files) == self._file_states
+                    and engine.facts().cacheable
+                ):
+                    self._store_facts(self._files_hash, engine.facts())  # Those were out of date.
                 source = self.files.repositories[0].source
                 raise InputError(f"{source} changed during the audit. Run it again.")
             if _file_states(self.files) != self._file_states:

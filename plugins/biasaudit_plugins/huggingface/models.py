@@ -45,6 +45,16 @@ if TYPE_CHECKING:
 RequestT = TypeVar("RequestT", Chat, Masked, Passage, Sentence, tuple[int, ...])
 
 
+_ON_A_CPU = (
+    "On a CPU, a reduced precision is usually slower than fp32, and often several times slower. "
+    "Leave `precision` out under [model], unless you have timed both."
+)
+_NEAR_TIES = (
+    "Near ties are scored again in fp32, so on a small model or data set a reduced precision can "
+    "be slower than fp32."
+)
+
+
 class TransformerModel(Tokenizing):
     """What all kinds of model have in common."""
 
@@ -62,6 +72,8 @@ class TransformerModel(Tokenizing):
             self._device_type = context.device().type
         if precision == "tf32" and self._device_type != "cuda":
             raise InputError(f'precision = "tf32" needs a CUDA device, not {self._device_type}.')
+        if precision != "fp32":
+            context.say(_ON_A_CPU if self._device_type == "cpu" else _NEAR_TIES)
 
     def __getstate__(self) -> dict[str, Any]:
         """Another rank does not need the results that this one has kept."""

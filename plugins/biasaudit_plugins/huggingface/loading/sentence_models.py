@@ -26,8 +26,10 @@ def around(loaded: Loaded, repository: Repository, settings: Settings) -> Loaded
     with repository.reading("sentence-transformers modules"), _quiet():
         # In the type in which they are stored, its weights are only mapped, and take no memory.
         as_stored = {"dtype": loaded.network.dtype} | repository.network_options()
+        # Unless it is offline, the library would take faster layers from the hub, which is code.
+        own_layers = as_stored | {"use_kernels": False}
         model = SentenceTransformer(
-            repository.source, device="cpu", model_kwargs=as_stored, **options
+            repository.source, device="cpu", model_kwargs=own_layers, **options
         )
         for index, (_, folder) in enumerate(later_modules, start=1):
             if any(weight.element_size() < 4 for weight in model[index].parameters()):
@@ -54,6 +56,7 @@ def with_network(model: Any, loaded: Loaded, pooling: PoolingMode | None) -> Loa
         modules = [model[0], Pooling(model[0].get_embedding_dimension(), mode)]
         with _quiet():
             model = SentenceTransformer(modules=modules, device=str(loaded.network.device))
+    model.use_kernels = False  # Otherwise it would be another model online than offline.
     for module in list(model)[1:]:
         module.float().to(loaded.network.device)
     return replace(loaded, tokenizer=model.tokenizer, sentence_model=model)
