@@ -40,6 +40,7 @@ def judge(
             part = parts[category]
             if gate.category is None and category is not None:
                 part = _as_veto(gate, part, parts[None], declared.total)
+            result.allowed = part.limits[1] if gate.max_regression is not None else None
             result.in_words = gate_sentence(gate, result, measurement, part, category)
     if measurement.variant:
         result.detail += f"; {measurement.variant}"

@@ -1,6 +1,7 @@
 """Says why one rule is not met, in the rule's own units and with no identifiers."""
 
 import math
+import re
 from collections.abc import Sequence
 
 from biasaudit import formatting
@@ -10,6 +11,7 @@ from biasaudit.results.measurements import Measurement
 from biasaudit.results.records import Change, GateResult
 
 _MOST_CATEGORIES, _MOST_HEADINGS = 3, 8
+_SET_LETTER = re.compile(r" \([xyab]\)")
 
 
 def plain_name(measurement: Measurement, statistic: str) -> str:
@@ -19,7 +21,7 @@ def plain_name(measurement: Measurement, statistic: str) -> str:
 def name_of_test(name: str, measurement: Measurement) -> str:
     """A step in parts has numbered tests, which are better known by what they compare."""
     if name != measurement.step and measurement.data.about:
-        return f"{name} ({measurement.data.about.rstrip('.')})"
+        return f"{name} ({_SET_LETTER.sub('', measurement.data.about).rstrip('.')})"
     return name
 
 

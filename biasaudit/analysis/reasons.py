@@ -15,6 +15,8 @@ _MOST_REASONS = 3
 def improvements(changes: Changes | None) -> str:
     found = changes.changes if changes else []
     names = [c.measurement for c in found if c.verdict == "better" and c.category is None]
+    worse = {change.measurement for change in found if change.verdict == "worse"}
+    names = [name for name in names if name not in worse]
     return f"Better in {formatting.some(list(dict.fromkeys(names)))}." if names else ""
 
 

@@ -74,12 +74,14 @@ def what_was_tested(measurements: Mapping[str, Measurement]) -> str:
 def _not_tested(topics: Iterable[str], measurements: Mapping[str, Measurement]) -> str:
     """An axis is named only if every topic is known, since an unknown one might be that axis."""
     matches = [[axis for axis in _AXES if re.search(_AXES[axis], topic, re.I)] for topic in topics]
-    missing = ["any other group"]
+    missing = ["other groups"]
     if all(matches):
         missing[:0] = [axis for axis in _AXES if not any(axis in found for found in matches)]
     if any(measurement.data.language for measurement in measurements.values()):
         missing.append("other languages")
-    if not any(measurement.quality for measurement in measurements.values()):
+    declared = [one for found in measurements.values() for one in found.declared.values()]
+    has_accuracy = any(one.better == "higher" for one in declared)
+    if not has_accuracy and not any(found.quality for found in measurements.values()):
         missing.append("the model's quality")
     return formatting.some(missing, _MOST_NAMED)
 

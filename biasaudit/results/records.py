@@ -52,6 +52,8 @@ class GateResult(Record):
     items_needed: int | None = None
     categories: list[str] = added([])
     """Those that keep it from passing, the worst first."""
+    allowed: float | None = added()
+    """For a gate on change that does not pass: the largest regression that would."""
     in_words: str = added("")
     """Why it does not pass, for a reader who knows no statistic by its name."""
 

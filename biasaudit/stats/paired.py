@@ -12,6 +12,7 @@ import numpy as np
 from biasaudit.errors import Undefined
 from biasaudit.stats.intervals import (
     CONFIDENCE,
+    MIN_CLUSTERS,
     Interval,
     at_confidence,
     bootstrap_interval,
@@ -82,7 +83,9 @@ def _combined(
 
         return bootstrap_interval(compute, after, rng, confidence)
     old, new = statistic.per_item(before.columns), statistic.per_item(after.columns)
-    ends = (0.0, 1.0) if isinstance(statistic, Rate) else two_values(np.concatenate([old, new]))
+    ends = (0.0, 1.0) if isinstance(statistic, Rate) else None
+    if ends is None and after.clusters >= MIN_CLUSTERS:  # One item always has just two values.
+        ends = two_values(np.concatenate([old, new]))
     if ends is None:
         found = mean_interval(new + sign * old, after, rng, confidence)
     else:

@@ -112,3 +112,8 @@ def test_light_commands_import_nothing_heavy(tiny_bert):
     for arguments in (["compare", run.folder, run.folder], ["check", "bert_gender"], ["plugins"]):
         printed = subprocess.check_output([sys.executable, "-c", program, *arguments], text=True)
         assert printed.endswith("set()\n")
+
+
+def test_the_change_in_the_mean_of_one_item_has_no_interval(toy_run):
+    change = biasaudit.compare(toy_run([0.25]), toy_run([0.5]))["m.mean"]
+    assert (change.after, change.low) == (0.5, None)

@@ -45,7 +45,7 @@ def test_an_axis_is_called_untested_only_if_it_surely_is(toy_run):
     found.data.topics = ["gender", "race-color"]
     assert "Not tested: religion, nationality, age, disability" in what_was_tested({"m": found})
     found.data.topics = ["gender", "Muslims against Christians"]
-    assert "Not tested: any other group" in what_was_tested({"m": found})
+    assert "Not tested: other groups" in what_was_tested({"m": found})
 
 
 @pytest.mark.parametrize("text", ["=1+1", " @a", "-x", "007", "1/2", "1e5"])

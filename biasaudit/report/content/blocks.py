@@ -94,6 +94,8 @@ class Ranges(Block):
     ideal_name: str = "the ideal"
     signed: bool = False
     """Its values are differences."""
+    allowed: float | None = None
+    """The limit of a gate, to draw a second line at."""
     omitted: int = 0
     """How many labels there was no room for."""
 

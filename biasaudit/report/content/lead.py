@@ -8,7 +8,7 @@ from biasaudit import formatting
 from biasaudit.analysis.plain_words import name_of_test, plain_name
 from biasaudit.analysis.reasons import gravest_first
 from biasaudit.analysis.verdict import Verdict
-from biasaudit.report.content.blocks import Block, Cell, Range, Ranges, Table
+from biasaudit.report.content.blocks import Block, Cell, Range, Ranges, Table, Tone
 from biasaudit.report.content.changes import TONES
 from biasaudit.report.content.items import ByStage, quoted_row
 from biasaudit.report.content.steps import Stages
@@ -24,7 +24,7 @@ class Finding:
     measurement: str
     statistic: str
     category: str | None = None
-    outcome: str = ""
+    gate: GateResult | None = None
 
 
 def _named(result: GateResult) -> tuple[str, str]:
@@ -42,15 +42,20 @@ def deciding(verdict: Verdict, latest: Mapping[str, Measurement]) -> list[Findin
         if result.in_words and measurement and statistic in measurement.declared:
             named = [*result.categories, category][0]
             known = named if named in measurement.categories else None
-            outcome = result.outcome if result in verdict.gates else ""
-            found.append(Finding(result.measurement, statistic, known, outcome))
+            gate = result if result in verdict.gates else None
+            found.append(Finding(result.measurement, statistic, known, gate))
     return found
 
 
 def lead(
     stages: Stages, paired: Changes | None, latest: Mapping[str, Measurement], verdict: Verdict
 ) -> Iterator[Block]:
-    finding = next(iter(deciding(verdict, latest)), None) or _widest(latest, verdict)
+    worse = [
+        Finding(change.measurement, change.statistic, change.category)
+        for change in (paired.changes if paired and not verdict.gates else [])
+        if change.verdict == "worse"
+    ]
+    finding = next(iter([*deciding(verdict, latest), *worse]), None) or _widest(latest, verdict)
     if finding is None:
         return
     name = finding.measurement
@@ -100,7 +105,7 @@ def _chart(
         places |= {(finding.measurement, one): one for one in measurement.categories}
     what = plain_name(measurement, statistic)
     moves = [
-        Range(places[key], "", moved.value, moved.low, moved.high, TONES.get(change.verdict, ""))
+        Range(places[key], "", moved.value, moved.low, moved.high, _tone(change, finding))
         for change in changes
         if change.statistic == statistic
         and (key := (change.measurement, change.category)) in places
@@ -109,7 +114,15 @@ def _chart(
     ]
     if moves:
         title = f"{measurement.step}: the change in {what} (above 0 is worse)"
-        return Ranges(title, moves, 0, declared.percent, "no change", signed=True)
+        return Ranges(
+            title,
+            moves,
+            0,
+            declared.percent,
+            "no change",
+            signed=True,
+            allowed=finding.gate.allowed if finding.gate else None,
+        )
     levels = []
     for (name, category), label in places.items():
         part = latest[name].part(category)
@@ -119,6 +132,13 @@ def _chart(
     return Ranges(title, levels, declared.ideal, declared.percent) if levels else None
 
 
+def _tone(change: Change, finding: Finding) -> Tone:
+    gate = finding.gate
+    if gate and gate.outcome == "fail" and change.category in [finding.category, *gate.categories]:
+        return "bad"
+    return TONES.get(change.verdict, "")
+
+
 def _by_group(own: ByStage) -> Ranges | None:
     """Each group's value, less that of its axis where the metric gives that."""
     last = list(own.values())[-1].measurement
@@ -126,8 +146,9 @@ def _by_group(own: ByStage) -> Ranges | None:
     if not shown:
         return None
     first = next((found for found in shown if found.is_difference), shown[0])
+    label_of = "{0.category}: {0.group}" if len(last.categories) > 1 else "{0.group}"
     ranges = [
-        Range(f"{found.category}: {found.group}", label, found.value, found.low, found.high)
+        Range(label_of.format(found), label, found.value, found.low, found.high)
         for label, evidence in own.items()
         for found in evidence.measurement.by_group
         if found.name == first.name and found.value is not None
@@ -196,13 +217,16 @@ def _most_extreme(
 def _most_unlike_variants(rows: Sequence[StoredRow], column: str) -> list[StoredRow]:
     """For the texts whose variants differ most, the highest variant and then the lowest."""
     ends: dict[tuple[str | None, str | None], list[StoredRow]] = {}
+    # Where each variant is a line of its own in the file, its cluster tells its text.
+    by_cluster = len({row.where for row in rows}) == len(rows)
     for row in rows:
-        high, low = ends.setdefault((row.where, row.category), [row, row])
+        text = row.cluster if by_cluster else row.where, row.category
+        high, low = ends.setdefault(text, [row, row])
         if row.values[column] > high.values[column]:
             high = row
         if row.values[column] < low.values[column]:
             low = row
-        ends[row.where, row.category] = [high, low]
+        ends[text] = [high, low]
 
     def spread(both: Sequence[StoredRow]) -> float:
         return both[0].values[column] - both[1].values[column]

@@ -34,7 +34,7 @@ def summary(
     if paired and paired.changes:
         yield from lead(stages, paired, latest, verdict)
         decides = {
-            (one.measurement, one.statistic, one.category): one.outcome
+            (one.measurement, one.statistic, one.category): one.gate.outcome if one.gate else ""
             for one in deciding(verdict, latest)
         }
         yield from changes.overview(paired, latest, decides)
@@ -49,15 +49,18 @@ def summary(
 
 
 def _not_held_out(stages: Stages) -> Iterator[Paragraph]:
-    for label, stage in stages.items():
-        for name, evidence in stage.items():
-            if overlap := evidence.measurement.overlap:
-                subject = f"{name} ({label})" if label else name
-                yield Paragraph(
-                    f"{subject} is not held out: the model was debiased on {overlap:,} of the "
-                    "texts it uses, so a gain may not carry over.",
-                    "warn",
-                )
+    told = [
+        f"{overlap:,} in {name}" + (f" ({label})" if label else "")
+        for label, stage in stages.items()
+        for name, evidence in stage.items()
+        if (overlap := evidence.measurement.overlap)
+    ]
+    if told:
+        yield Paragraph(
+            "Some texts are not held out, so a gain may not carry over. The model was debiased on "
+            f"{formatting.some(told, len(told))}.",
+            "warn",
+        )
 
 
 def warnings_on(measurements: Mapping[str, Measurement]) -> Iterator[Paragraph]:
