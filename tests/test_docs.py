@@ -11,7 +11,7 @@ import torch
 from biasaudit import api
 from helpers import ROOT, TINY_BERT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def blocks(page, language):
@@ -63,7 +63,7 @@ def follow(page, cli):
 
 def test_the_tutorial(cli):
     Path("first.toml").write_text(blocks(ROOT / "docs/tutorial.md", "toml")[0])
-    assert re.search(r"gender.accumulated_bias +pass", follow("tutorial.md", cli).stdout)
+    assert "Passed. All 3 gates hold." in follow("tutorial.md", cli).stdout
 
 
 def test_the_how_to_on_own_data(cli):
@@ -76,7 +76,7 @@ def test_the_how_to_on_own_data(cli):
 
 
 def test_the_how_tos_on_downloads_and_the_cache(cli):
-    assert "stereotype_rate" in follow("offline.md", cli).stdout
+    assert "stereotyping sentence" in follow("offline.md", cli).stdout
     assert "cleared" in follow("scaling.md", cli).stdout
 
 
@@ -103,7 +103,7 @@ def test_the_kind_of_model_in_the_manual_is_the_example_that_is_tested(cli):
     assert model in source
     assert metric.partition("...\n")[2] in source
     assert len(model.splitlines()) <= 50
-    assert "mean_size" in cli("run", ROOT / "examples/word-counts/audit.toml").stdout
+    assert "mean_size" in cli("run", ROOT / "examples/word-counts/audit.toml", "--full").stdout
 
 
 def test_every_name_of_the_plugin_api_is_in_the_manual_and_its_example_runs():
