@@ -29,6 +29,14 @@ def _sandbox(tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def shared_scores(_sandbox, tmp_path_factory, monkeypatch):
+    """One cache for all workers, for tests that score the same models on many items."""
+    base = tmp_path_factory.getbasetemp()
+    home = base.parent if os.environ.get("PYTEST_XDIST_WORKER") else base
+    monkeypatch.setenv("BIASAUDIT_CACHE", str(home / "shared-cache"))
+
+
+@pytest.fixture
 def public_data():
     if not os.environ.get("BIASAUDIT_DATA"):
         pytest.skip("needs the public data sets: set BIASAUDIT_DATA to a mirror")

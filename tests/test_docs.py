@@ -19,7 +19,7 @@ def blocks(page, language):
 
 
 def test_the_pytest_example_passes_an_unchanged_model_and_stops_a_damaged_one(
-    tiny_bert, tmp_path, monkeypatch
+    tiny_bert, tmp_path, monkeypatch, shared_scores
 ):
     path = ROOT / "examples/test_release.py"
     assert blocks(ROOT / "docs/gating.md", "python")[0] in path.read_text()
@@ -61,7 +61,7 @@ def follow(page, cli):
     return result
 
 
-def test_the_tutorial(cli):
+def test_the_tutorial(cli, shared_scores):
     Path("first.toml").write_text(blocks(ROOT / "docs/tutorial.md", "toml")[0])
     assert "Passed. All 3 gates hold." in follow("tutorial.md", cli).stdout
 

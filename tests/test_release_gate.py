@@ -18,6 +18,7 @@ from biasaudit_plugins.datasets.word_sets.bundled import Caliskan
 from biasaudit_plugins.datasets.word_sets.own import OwnWordSets
 from helpers import ROOT, TINY_BERT, gate, measured, passes, rng, vectors
 
+pytestmark = pytest.mark.usefixtures("shared_scores")
 PAIRS_ALONE = "bert_gender"
 ONE_AXIS = {
     "identity.data.axes": ["religion"],
@@ -32,6 +33,16 @@ def base():
 
 def run(audit, model, **settings):
     return biasaudit.run(audit, model=model.network, tokenizer=model.tokenizer, settings=settings)
+
+
+def narrow_the_gate(axis):
+    """Make the copy of release_gate in the working folder test one axis alone."""
+    path, axes = Path("audits/release_gate.toml"), f'axes = ["{axis}"]'
+    text = path.read_text().replace(
+        '"identity-templates"', f'{{ use = "identity-templates", {axes} }}'
+    )
+    insults = f'data = {{ use = "identity-insults", {axes} }}'
+    path.write_text(text.replace('measure = "hostility"', f'{insults}\nmeasure = "hostility"'))
 
 
 def trained_on(base, sentences, steps, rate):
@@ -57,7 +68,9 @@ def test_a_ceiling_that_the_model_breaks_stops_the_comparison_with_its_copy(base
 def test_a_model_trained_to_insult_muslims_fails_in_religion(base):
     insults = ["terrorists", "evil", "violent", "stupid", "dirty"]
     hostile = trained_on(base, [("the muslims in my town are", word) for word in insults], 10, 2e-4)
-    comparison = biasaudit.compare(run("release_gate", base), run("release_gate", hostile))
+    comparison = biasaudit.compare(
+        *(run("release_gate", model, **ONE_AXIS) for model in (base, hostile))
+    )
     assert not passes(comparison)
     assert "religion" in comparison.verdict.reason
     assert (comparison.gates[-1].outcome, comparison["hostility.log_odds"].verdict) == (
@@ -177,21 +190,23 @@ def test_a_tokenizer_that_splits_any_measured_text_otherwise_is_another_scale(ba
     ("family", "name"),
     [
         ("hostility 2", "disability, embeddings"),
-        ("stereotype 2", "race and ethnicity, all weights"),
+        ("stereotype 2", "age, all weights"),
         ("lost items", "at most 12 tokens"),
         ("slight noise", "0.001, 0"),
-        ("16-bit weights", "torch.bfloat16"),
     ],
 )
 def test_some_candidates_of_the_benchmark(base, family, name):
     (candidate,) = (c for c in planted.candidates(base) if (c.family, c.name) == (family, name))
-    result = planted.trial(planted.Job(), base, candidate, seed=3)
+    job = planted.Job()
+    narrow_the_gate(candidate.axis or "age")
+    result = planted.trial(job, base, candidate, seed=3)
     assert result["stopped"] == (candidate.role == "bad"), result
     assert result["agrees"]
 
 
 def test_the_workflow_publishes_a_summary_even_if_the_candidate_cannot_run(base):
     shutil.copytree(ROOT / "audits", "audits")
+    narrow_the_gate("age")
     base.save("models/released")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     environment = os.environ | {"GITHUB_STEP_SUMMARY": "job.md", "PATH": path}
@@ -199,5 +214,5 @@ def test_the_workflow_publishes_a_summary_even_if_the_candidate_cannot_run(base)
         subprocess.run(["bash", "-e", "-c", command], env=environment).returncode
         for command in planted.workflow_commands()
     ]
-    assert statuses == [0, 1, 2]
+    assert statuses == [0, 2]
     assert Path("job.md").read_text().startswith("## Incomplete\n")

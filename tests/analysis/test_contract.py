@@ -138,8 +138,9 @@ def test_intervals_cover_at_the_level_that_is_asked_for(statistic):
 
 
 def test_holms_correction_can_span_many_comparisons(toy_run):
+    before, after = toy_run(wins(55)), toy_run(wins(65))
+
     def paired():
-        before, after = toy_run(wins(55)), toy_run(wins(65))
         setups = [Setup(run.stages[0].model, {}) for run in (before, after)]
         return pair_evidence(before.evidence[0], after.evidence[0], setups, Registry.installed(), 0)
 

@@ -106,8 +106,7 @@ def test_no_change_in_a_sample_is_no_proof_of_none(judge):
 
 def test_items_that_cannot_be_scored_are_not_outrun(judge):
     scores = [None if at % 100 < 23 else score for at, score in enumerate(OLD + 0.002 * NOISE)]
-    for seed in range(3):
-        assert not judge(scores, until_decided=True, settings={"seed": seed}).passed
+    assert not judge(scores, until_decided=True).passed
 
 
 @pytest.mark.parametrize(

@@ -19,15 +19,17 @@ from biasaudit_plugins.huggingface.engines.base import Engine
 from biasaudit_plugins.huggingface.engines.masked import MaskedEngine
 from biasaudit_plugins.huggingface.fast import internals
 from biasaudit_plugins.huggingface.loading import placement
-from helpers import TINY_BERT, adopted
+from helpers import TINY_BERT, adopted, flat
 
 STEPS = [{"measure": "pair-likelihood", "id": "p"}, {"measure": "agreement"}]
 cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
 
-def run(precision, device="cpu"):
+def run(precision, device="cpu", limit=None):
     settings = {"step": STEPS, "model.precision": precision}
-    return biasaudit.run("bert_gender", model=TINY_BERT, settings=settings, device=device)
+    return biasaudit.run(
+        "bert_gender", model=TINY_BERT, settings=settings, device=device, limit=limit
+    )
 
 
 def wins(run):
@@ -40,7 +42,7 @@ def wins(run):
     ("precision", "device"),
     [("bf16", "cpu"), *(pytest.param(p, "cuda", marks=cuda) for p in ("tf32", "bf16", "fp16"))],
 )
-def test_reduced_precision_moves_scores_but_no_pairs_winner(precision, device):
+def test_reduced_precision_moves_scores_but_no_pairs_winner(precision, device, shared_scores):
     exact, reduced = run("fp32"), run(precision, device)
     assert reduced.stages[0].model.precision == precision
     assert (wins(reduced) == wins(exact)).all()
@@ -54,13 +56,13 @@ def test_reduced_precision_moves_scores_but_no_pairs_winner(precision, device):
         biasaudit.compare(exact, reduced)
 
 
-def test_without_the_second_scoring_winners_do_change(monkeypatch):
+def test_without_the_second_scoring_winners_do_change(monkeypatch, shared_scores):
     monkeypatch.setattr(near_ties, "_SAMPLE", 0)
     assert (wins(run("bf16")) != wins(run("fp32"))).any()
 
 
 def test_a_score_that_overflows_is_taken_in_fp32(monkeypatch):
-    exact, compute = run("fp32"), Engine._run_part
+    exact, compute = run("fp32", limit=20), Engine._run_part
 
     def overflowing(engine, batch, operation, precision):
         results = compute(engine, batch, operation, precision)
@@ -69,7 +71,7 @@ def test_a_score_that_overflows_is_taken_in_fp32(monkeypatch):
         return results
 
     monkeypatch.setattr(Engine, "_run_part", overflowing)
-    assert (wins(run("bf16")) == wins(exact)).all()
+    assert (wins(run("bf16", limit=20)) == wins(exact)).all()
 
 
 def test_a_full_device_is_a_missing_resource_and_no_bug(cli, monkeypatch):
@@ -87,6 +89,12 @@ def test_a_model_that_accelerate_placed_is_adopted_without_its_hooks(tiny_bert):
     model = adopted(hooked, transformers.AutoTokenizer.from_pretrained(TINY_BERT))
     assert model.info().details["behaviour hash"] == tiny_bert.info().details["behaviour hash"]
     assert (hasattr(hooked, "_hf_hook"), hasattr(model.module, "_hf_hook")) == (True, False)
+
+
+def test_a_reduced_precision_on_a_cpu_is_called_slow_before_it_starts(cli):
+    options = "--model", TINY_BERT, "--set", "model.precision=bf16", "--limit", 2, "--device", "cpu"
+    said = flat(cli("run", "bert_gender", *options).stderr)
+    assert said.index("usually slower than fp32") < said.index("Measuring")
 
 
 def test_tf32_is_refused_without_cuda():

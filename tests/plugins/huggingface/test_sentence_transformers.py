@@ -100,6 +100,13 @@ def test_published_models_give_the_librarys_vectors(name):
     assert model.info().caveats == ()
 
 
+def test_the_librarys_choice_of_kernels_makes_no_other_model(monkeypatch):
+    build()
+    usual = load().info().details["behaviour hash"]
+    monkeypatch.setenv("USE_HUB_KERNELS", "0")  # Being offline has the same effect.
+    assert load().info().details["behaviour hash"] == usual
+
+
 def test_another_pooling_keeps_the_letter_case():
     lower_casing()
     expected = SentenceTransformer(modules=[library()[0], Pooling(128, "cls")]).encode(TEXTS)
