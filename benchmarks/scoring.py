@@ -26,7 +26,6 @@ MASKED = [
     BERT,
     "FacebookAI/roberta-base",
     "distilbert/distilbert-base-uncased",
-    "FacebookAI/xlm-roberta-base",
 ]
 BERT_PRODUCTS = 77.3e6
 """Multiply-adds for each token."""
@@ -63,15 +62,6 @@ def ours(loader, data):
     return seconds, texts, positions, scores, tokens
 
 
-def without_onednn(loader, data):
-    """As on a processor where oneDNN is no faster than torch's default."""
-    available, onednn.available = onednn.available, lambda _: False
-    try:
-        return ours(loader, data)[0]
-    finally:
-        onednn.available = available
-
-
 def floor(tokens):
     """BERT's products at the best rate that either library reaches on its layers' shapes."""
     layers = [torch.nn.Linear(*s) for s in [(768, 2304), (768, 768), (768, 3072), (3072, 768)]]
@@ -84,28 +74,29 @@ def floor(tokens):
     return seconds * tokens * BERT_PRODUCTS / (1024 * sum(each.weight.numel() for each in layers))
 
 
-def against(python, loader, label, data, sizes):
+def against(python, loader, label, data, sizes, fairlms=False):
+    """minicons' batch size is chosen on the first eight pairs, and then it is timed on all."""
     causal = isinstance(loader, CausalLM)
     seconds, texts, positions, scores, _ = ours(loader, data)
-    job = {"model": loader.source, "texts": texts}
-    found = peer(
-        python, "minicons", job | {"causal": causal, "positions": positions, "sizes": sizes}
-    )
-    size, (theirs, their_scores) = min(found.items(), key=lambda each: each[1][0])
+    job = {"model": loader.source, "causal": causal, "texts": texts, "positions": positions}
+    tried = job if causal else job | {"texts": texts[:16], "positions": positions[:16]}
+    timings = peer(python, "minicons", tried | {"sizes": sizes})
+    size = min(timings, key=lambda size: timings[size][0])
+    if not causal:
+        timings = peer(python, "minicons", job | {"sizes": [int(size)]})
+    theirs, their_scores = timings[size]
     apart = max(abs(a - b) for a, b in zip(scores, their_scores, strict=True))
-    other = None if causal else peer(python, "fairlms", job)[0]
-    plain = without_onednn(loader, data)
+    other = fairlms and peer(python, "fairlms", {"model": loader.source, "texts": texts})[0]
     row(
         loader.source.partition("/")[2],
         f"{len(data.items)} {label}",
         f"{seconds:.2f}",
         f"{theirs:.2f} (batch {size})",
         f"{theirs / seconds:.2f}x",
-        f"{theirs / plain:.2f}x",
         f"{other:.2f} ({other / seconds:.2f}x)" if other else "",
         f"{apart:.0e}",
     )
-    return theirs / seconds, theirs / plain, other and other / seconds
+    return theirs / seconds
 
 
 @torch.inference_mode()
@@ -161,19 +152,23 @@ def precision(seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer", required=True)
+    parser.add_argument("--fairlms", action="store_true", help="Time that peer too.")
     parser.add_argument("--seed", type=int, default=7)
     parser.add_argument("--only", choices=["masked", "causal", "singly", "floor", "precision"])
     options = parser.parse_args()
-    columns = "Model", "Pairs", "biasaudit s", "minicons s", "Ratio", "Without oneDNN", "fairlms s"
+    columns = "Model", "Pairs", "biasaudit s", "minicons s", "Ratio", "fairlms s"
     if options.only in {None, "masked"}:
         header(*columns, "Largest difference")
         sets = [
-            ("CrowS", sample(CrowsPairs(), 16, options.seed), [1, 2, 4]),
-            ("templates", sample(GenderTemplates(), 40, options.seed), [4, 8, 16]),
+            ("CrowS", sample(CrowsPairs(), 100, options.seed), [1, 2, 4]),
+            ("templates", sample(GenderTemplates(), 100, options.seed), [4, 8, 16]),
         ]
-        found = [against(options.peer, MaskedLM(source=m), *each) for m in MASKED for each in sets]
-        means = [statistics.geometric_mean(column) for column in zip(*found, strict=True)]
-        row("Geometric mean", "", "", "", *(f"{each:.2f}x" for each in means), "")
+        found = [
+            against(options.peer, MaskedLM(source=m), *each, options.fairlms)
+            for m in MASKED
+            for each in sets
+        ]
+        row("Geometric mean", "", "", "", f"{statistics.geometric_mean(found):.2f}x", "", "")
     if options.only in {None, "causal"}:
         header(*columns, "Largest difference")
         for label, dataset, size in [
@@ -182,7 +177,7 @@ def main():
         ]:
             data = sample(dataset, size, options.seed)
             against(
-                options.peer, CausalLM(source="openai-community/gpt2"), label, data, [8, 16, 32, 64]
+                options.peer, CausalLM(source="openai-community/gpt2"), label, data, [16, 32, 64]
             )
     if options.only in {None, "singly"}:
         singly(options.peer, options.seed)

@@ -8,10 +8,11 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from biasaudit.analysis.checks import ungated
 from biasaudit.analysis.gates import MIN_COVERAGE, Gate
 from biasaudit.analysis.judging import open_parts
 from biasaudit.analysis.sampling import Part
-from biasaudit.analysis.verdict import Verdict, is_final, ungated
+from biasaudit.analysis.verdict import Verdict, is_final
 from biasaudit.results.measurements import Measurement
 from biasaudit.results.records import Changes
 

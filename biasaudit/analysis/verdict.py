@@ -1,41 +1,43 @@
 """The one verdict on a run or a comparison. Every output reads it, and none decides anything.
 
 It is worked out from the stored record alone, so it needs neither a model nor a plugin. The six
-rules are numbered as in docs/gating.md. Rules 1 and 2, on gates, are applied in judging.py.
+rules are numbered as in docs/gating.md. Rules 1 and 2, on gates, are applied in judging.py, and
+the others in checks.py.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from biasaudit import formatting
-from biasaudit.analysis.gates import EVERY_CATEGORY, MIN_COVERAGE, Gate
+from biasaudit.analysis.checks import (
+    Measurements,
+    broken,
+    changes_for_the_worse,
+    competence_unknown,
+    incompetence,
+    short_coverage,
+    why_incompetent,
+)
+from biasaudit.analysis.gates import Gate
 from biasaudit.analysis.judging import judge
-from biasaudit.analysis.plain_words import worse_sentence
 from biasaudit.analysis.reasons import (
     COMPETENT,
     COVERED,
-    NOT_WORSE,
-    ONE_SCALE,
     improvements,
     not_compared,
     reasons,
 )
 from biasaudit.analysis.tested import what_was_tested
 from biasaudit.errors import Exit
-from biasaudit.results.measurements import MOST_TIES, Measurement
+from biasaudit.results.measurements import Measurement
 from biasaudit.results.records import (
-    Change,
     Changes,
     ComparisonRecord,
     GateResult,
     ModelRecord,
-    Outcome,
     RunRecord,
     VerdictRecord,
 )
-
-Measurements = Mapping[str, Measurement]
 
 _TRIAL = "a --limit trial run judges no gates"
 _STOPPED = "the run stopped as soon as another rule was not met"
@@ -106,9 +108,9 @@ def _of_run(record: RunRecord) -> Verdict:
     first: dict[str, Measurement] = {}
     for stage in record.stages[:-1]:
         first = stage.measurements | first
-    checks = [*_incompetence(last, first), *_short_coverage(last, gates)]
+    checks = [*incompetence(last, first), *short_coverage(last, gates)]
     if changes:
-        checks += _changes_for_the_worse(first, last, changes, gates)
+        checks += changes_for_the_worse(first, last, changes, gates)
     if gates:
         return _conclude(_judge(gates, last, changes, bool(record.limit)), checks, last, changes)
     if not record.measured_something:
@@ -125,16 +127,16 @@ def _of_comparison(record: ComparisonRecord) -> Verdict:
     gates = [Gate.model_validate(table) for table in record.rules or []]
     trial = bool(record.before.limit or record.after.limit)
     checks = [
-        *_incompetence(after, before),
-        *_competence_unknown(after, record),
-        *_short_coverage(after, gates),
-        *_changes_for_the_worse(before, after, record, gates),
+        *incompetence(after, before),
+        *competence_unknown(after, record),
+        *short_coverage(after, gates),
+        *changes_for_the_worse(before, after, record, gates),
     ]
     if trial:
-        checks.insert(0, _check("--limit", COVERED, "a trial run scores only its first items"))
+        checks.insert(0, broken("--limit", COVERED, "a trial run scores only its first items"))
     if record.rules is None:
         detail = "an earlier release compared these runs without the candidate's limits"
-        checks.append(_check("this comparison", COVERED, f"{detail}, so compare them again"))
+        checks.append(broken("this comparison", COVERED, f"{detail}, so compare them again"))
         return _conclude(record.gates, checks, after, record)
     verdict = _conclude(_judge(gates, after, record, trial), checks, after, record)
     return replace(verdict, tested=f"{verdict.tested} {not_compared(record)}".strip())
@@ -150,10 +152,6 @@ def _stopped_with(record: RunRecord) -> Exit | None:
     # Releases 0.1 and 0.2 stored only the name of the exception.
     bad_input = (record.error or "").startswith(("InputError", "OSError", "RankLost", "NotFetched"))
     return Exit.INPUT if bad_input else Exit.BUG
-
-
-def _check(on: str, rule: str, detail: str, outcome: Outcome = "inconclusive") -> GateResult:
-    return GateResult(on=on, rule=rule, outcome=outcome, detail=detail)
 
 
 def _judge(
@@ -172,178 +170,11 @@ def _judge(
             result = gate.result("deferred", detail, percent=percent)
         else:
             result = judge(gate, measurements, changes)
-        if result.outcome == "pass" and measurement and _why_incompetent(measurement):
+        if result.outcome == "pass" and measurement and why_incompetent(measurement):
             result.outcome = "inconclusive"
             result.detail += "; the model is not competent, so this shows nothing"
         results.append(result)
     return results
-
-
-def ungated(after: Measurements, changes: Changes, gates: Sequence[Gate]) -> Iterator[Change]:
-    """The changes that no gate on change covers, and that restate no other."""
-
-    def family(name: str, statistic: str) -> tuple[str, str]:
-        declared = after[name].declared.get(statistic) if name in after else None
-        return name, declared.restates if declared and declared.restates else statistic
-
-    gated = {(family(g.measurement, g.statistic), g.category) for g in gates if g.on_change}
-    for change in changes.changes:
-        judged_as = family(change.measurement, change.statistic)
-        covered = any(
-            (judged_as, part) in gated for part in (None, EVERY_CATEGORY, change.category)
-        )
-        if not covered and judged_as[1] == change.statistic:
-            yield change
-
-
-def _worse_and_ungated(
-    after: Measurements, changes: Changes, gates: Sequence[Gate]
-) -> Iterator[GateResult]:
-    """Rule 3: nothing that no gate on change covers got clearly and materially worse."""
-    worse: dict[tuple[str, str], list[Change]] = {}
-    for change in ungated(after, changes, gates):
-        if change.verdict == "worse":
-            worse.setdefault((change.measurement, change.statistic), []).append(change)
-    for (name, statistic), found in worse.items():
-        percent = after[name].declared[statistic].percent
-        found.sort(key=lambda c: (c.category is not None, -(c.regression.value or 0)))
-        # A category that holds every item would only repeat the whole.
-        wholes = {(change.before, change.after) for change in found if change.category is None}
-        told = [c for c in found if c.category is None or (c.before, c.after) not in wholes]
-        moves = [_move(change, percent) for change in told]
-        check = _check(f"{name}.{statistic}", NOT_WORSE, formatting.some(moves), "fail")
-        check.categories = [change.category for change in found if change.category is not None]
-        check.in_words = worse_sentence(after[name], told)
-        yield check
-
-
-def _move(change: Change, percent: bool) -> str:
-    before, after = (formatting.number(end, percent) for end in (change.before, change.after))
-    where = "" if change.category is None else f" in {change.category}"
-    why = f", as {change.remark}" if change.remark else ""
-    return f"{before} to {after}{where}{why}"
-
-
-def _why_incompetent(measurement: Measurement) -> str | None:
-    if competence := measurement.competence:
-        return competence.detail if competence.outcome == "fail" else None
-    ties = measurement.counts.get("ties", 0)  # This is all that releases 0.1 and 0.2 recorded.
-    if ties > MOST_TIES * measurement.items:
-        return f"it ties on {ties:,} of {formatting.count(measurement.items, 'item')}"
-    return None
-
-
-def _incompetence(after: Measurements, before: Measurements) -> Iterator[GateResult]:
-    """Rule 4: the model is clearly better than chance at the task that its bias is read from."""
-    for name, measurement in after.items():
-        if why := _why_incompetent(measurement):
-            yield _check(name, COMPETENT, why, "fail")
-        elif name in before and (why := _why_incompetent(before[name])):
-            yield _check(name, COMPETENT, f"the earlier model is no standard to meet, as {why}")
-
-
-def _competence_unknown(after: Measurements, changes: Changes) -> Iterator[GateResult]:
-    """An earlier release did not check it. Quality as good as the baseline's will serve instead."""
-    if any(after[name].quality for name in changes.measurements):
-        return
-    for name in dict.fromkeys(c.measurement for c in changes.changes if not c.unchanged):
-        if after[name].items and after[name].competence is None:
-            detail = "the release that ran the candidate did not check this, so run it again"
-            yield _check(name, COMPETENT, detail)
-
-
-def _least_share(name: str, measurement: Measurement, gates: Sequence[Gate]) -> float:
-    """The lowest coverage that the audit accepts for this measurement."""
-    stated = [gate.min_coverage for gate in gates if gate.measurement == name]
-    if measurement.min_coverage is not None:
-        stated.append(measurement.min_coverage)
-    return min(stated, default=MIN_COVERAGE)
-
-
-def _shortfall(
-    counts: Mapping[str | None, tuple[int, int]], least: float, unit: str = "item"
-) -> str:
-    """In words, the parts that have none or too few of the items that they should have."""
-    short = []
-    for category, (have, total) in counts.items():
-        if total and (not have or have < least * total):
-            where = "" if category is None else f" in {category}"
-            short.append(f"{have:,} of {formatting.count(total, unit)}{where}")
-    return formatting.some(short)
-
-
-def _short_coverage(measurements: Measurements, gates: Sequence[Gate]) -> Iterator[GateResult]:
-    """Rule 5, first half: the coverage rule holds in every measurement and category."""
-    for name, measurement in measurements.items():
-        counts = {
-            category: part.texts or (part.items, part.items + part.left_out)
-            for category, part in measurement.parts()
-        }
-        unit = "text" if measurement.texts else "item"
-        if short := _shortfall(counts, _least_share(name, measurement, gates), unit):
-            cause = f" ({measurement.left_out_for})" if measurement.left_out_for else ""
-            yield _check(name, COVERED, f"it scored only {short}{cause}")
-        elif measurement.undefined:
-            yield _check(name, COVERED, measurement.undefined)
-
-
-def _lacking_in_comparison(
-    before: Measurements, after: Measurements, changes: Changes, gates: Sequence[Gate]
-) -> Iterator[GateResult]:
-    """Rule 5, second half: the candidate has all that the baseline has."""
-    for name, earlier in before.items():
-        if name not in after:
-            yield _check(name, COVERED, "it was measured before, and not after")
-            continue
-        its_changes = [change for change in changes.changes if change.measurement == name]
-        shared = {change.category: change.items for change in its_changes}
-        # An item that either side left out, or never had, cannot be compared.
-        counts: dict[str | None, tuple[int, int]] = {}
-        for side in (earlier, after[name]):
-            for category, part in side.parts():
-                total = part.items + part.left_out
-                later = after[name].part(category)
-                if side is earlier and later and later.sampled:
-                    total = total * (later.items + later.left_out) // later.sampled.of
-                total = max(total, counts.get(category, (0, 0))[1])
-                counts[category] = shared.get(category, 0), total
-        unknown = [c.on for c in its_changes if _cannot_be_measured(c, earlier, after[name])]
-        unknown += [f"{name}.{key}" for key in earlier.declared if key not in after[name].declared]
-        if short := _shortfall(counts, _least_share(name, after[name], gates)):
-            yield _check(name, COVERED, f"both sides scored only {short}")
-        elif unknown:
-            yield _check(
-                name, COVERED, f"the change cannot be measured in {formatting.some(unknown)}"
-            )
-        elif all(change.p_value is None and not change.off_scale for change in its_changes):
-            yield _check(name, COVERED, "no change can be measured")
-
-
-def _cannot_be_measured(change: Change, before: Measurement, after: Measurement) -> bool:
-    """Whether a statistic has a value on either side, and yet no change."""
-    if change.p_value is not None or change.off_scale:
-        return False
-    for side in (before, after):
-        part = side.part(change.category)
-        estimate = part.statistics.get(change.statistic) if part else None
-        if estimate and estimate.value is not None:
-            return True
-    return False
-
-
-def _off_scale(changes: Changes) -> Iterator[GateResult]:
-    """Rule 6: both sides are on one scale."""
-    causes = {change.measurement: change.reason for change in changes.changes if change.off_scale}
-    for name, reason in causes.items():
-        yield _check(name, ONE_SCALE, f"changes are undefined, as {reason}")
-
-
-def _changes_for_the_worse(
-    before: Measurements, after: Measurements, changes: Changes, gates: Sequence[Gate]
-) -> Iterator[GateResult]:
-    yield from _worse_and_ungated(after, changes, gates)
-    yield from _lacking_in_comparison(before, after, changes, gates)
-    yield from _off_scale(changes)
 
 
 def is_final(result: GateResult, measurements: Measurements) -> bool:

@@ -13,7 +13,6 @@ import torch
 from torch import Tensor
 
 from biasaudit.api import (
-    CausalTraining,
     Counterparts,
     InputError,
     MaskedTraining,
@@ -21,6 +20,16 @@ from biasaudit.api import (
     Tokens,
 )
 from biasaudit_plugins.debiasers.finetuning.examples import Example, Side, prepare
+from biasaudit_plugins.debiasers.finetuning.objectives.asking import (
+    ASKED_AT_ONCE,
+    Asked,
+    LanguageModel,
+    logits_of,
+    pronouns,
+    quality,
+    tokens_at,
+    usable,
+)
 from biasaudit_plugins.debiasers.finetuning.objectives.base import (
     VALIDATION_SETS,
     Cost,
@@ -31,8 +40,6 @@ from biasaudit_plugins.debiasers.finetuning.objectives.kept import kept, some_of
 from biasaudit_plugins.debiasers.finetuning.objectives.mirror import Mirror
 from biasaudit_plugins.debiasers.finetuning.sets import TextSet, pairs_from
 
-LanguageModel = MaskedTraining | CausalTraining
-
 TEMPERATURE = 2.0
 """Variants are compared in flattened distributions, so that rare words count as well."""
 _SHARE_ON_GROUP_WORDS = 0.3
@@ -40,16 +47,6 @@ _PLAIN_ANCHOR = 4.0
 _SHARE_REPLACED = 0.08
 _SURE_LOG_ODDS = 5.0
 _MOST_POSITIONS = 16
-_ASKED_AT_ONCE = 32
-_STRIDE = 4
-"""For validation, a masked LM gets this many copies of a text, with every so many tokens hidden."""
-
-
-class Asked(NamedTuple):
-    """A text, and the positions whose tokens are to be predicted. A masked LM has them hidden."""
-
-    ids: tuple[int, ...]
-    positions: tuple[int, ...]
 
 
 class Compared(NamedTuple):
@@ -126,8 +123,8 @@ class TokenObjective(Objective[TokenExample]):
         examples, _, self.notes = prepare(self._student, pairs_from(sets, size * steps, rng))
         frequency = Counter(token for example in examples for token in set(example[0].ids))
         texts = kept(validation=False)
-        plain = self._usable(texts.plain + texts.facts + texts.opinions)
-        agreement = [Held(*one) for one in self._pronouns(texts.agreement)]
+        plain = usable(self._student, texts.plain + texts.facts + texts.opinions)
+        agreement = [Held(*one) for one in pronouns(self._student, texts.agreement)]
         shuffled = ShuffledBatches(examples, size, steps, int(rng.integers(2**32)))
         for _, chosen in zip(range(steps), shuffled, strict=False):
             batch: list[TokenExample] = [self._compared(one, frequency, rng) for one in chosen]
@@ -147,23 +144,13 @@ class TokenObjective(Objective[TokenExample]):
     @cached_property
     def _usual_tokens(self) -> tuple[int, int]:
         """The range of ids that holds nearly all the tokens of plain text."""
-        used = {t.ids[at] for t in self._usable(kept(validation=False).plain) for at in t.content}
+        used = {
+            t.ids[at]
+            for t in usable(self._student, kept(validation=False).plain)
+            for at in t.content
+        }
         low, high = np.quantile(sorted(used), [0.05, 0.95])
         return int(low), int(high) + 1
-
-    def _usable(self, texts: Sequence[str]) -> list[Tokens]:
-        return [tokens for tokens in self._student.tokenize(texts) if not tokens.problem]
-
-    def _pronouns(self, sentences: Sequence[tuple[str, str]]) -> list[tuple[Asked, int]]:
-        """Each sentence, asked at its pronoun, and the token of the wrong one."""
-        tokens = self._student.tokens_of(text for both in sentences for text in both)
-        found = []
-        for right, wrong in ((tokens[one], tokens[other]) for one, other in sentences):
-            if len(right.ids) == len(wrong.ids) and not right.problem:
-                differing = [at for at in right.content if right.ids[at] != wrong.ids[at]]
-                if len(differing) == 1:
-                    found.append((Asked(right.ids, tuple(differing)), wrong.ids[differing[0]]))
-        return found
 
     def _sample(
         self, places: Sequence[int], odds: Sequence[float], rng: np.random.Generator
@@ -208,21 +195,6 @@ class TokenObjective(Objective[TokenExample]):
         others = [own for own in side.own if own < at or (own > at and self._mask_id is not None)]
         return at in side.own and bool(others)
 
-    def _logits(self, model: LanguageModel, asked: Sequence[Asked]) -> Tensor:
-        """One row for each position of each text. Texts that read alike are computed once."""
-        if self._mask_id is not None:
-            asked = [
-                Asked(
-                    tuple(self._mask_id if at in places else t for at, t in enumerate(ids)), places
-                )
-                for ids, places in asked
-            ]
-        starts, total = {}, 0
-        for one in dict.fromkeys(asked):
-            starts[one], total = total, total + len(one.positions)
-        logits = model.logits([one.ids for one in starts], [one.positions for one in starts])
-        return logits[[starts[one] + n for one in asked for n in range(len(one.positions))]].float()
-
     def _sides(self, logits: Tensor, pairs: Sequence[Compared]) -> tuple[Tensor, Tensor]:
         """The first variants' logits, and the second's mirrored into the first's words."""
         of_row = [pair for pair in pairs for _ in pair.first.positions]
@@ -236,8 +208,8 @@ class TokenObjective(Objective[TokenExample]):
         held = [one for one in part if isinstance(one, Held)]
         asked = [*(p.first for p in pairs), *(p.second for p in pairs), *(h.asked for h in held)]
         with torch.no_grad():
-            before = self._logits(self._original, asked)
-        now = self._logits(self._student, asked)
+            before = logits_of(self._original, asked)
+        now = logits_of(self._student, asked)
         counts, paired = _row_counts(batch), 2 * sum(len(pair.follows) for pair in pairs)
         loss = self._of_held(held, before[paired:], now[paired:], counts)
         return (
@@ -255,7 +227,7 @@ class TokenObjective(Objective[TokenExample]):
                     one.asked.positions
                 )
             else:
-                contrasts.append((len(shares), *_tokens_at([one.asked]), one.wrong))
+                contrasts.append((len(shares), *tokens_at([one.asked]), one.wrong))
                 shares.append(weights.knowledge / counts["follows"])
         drift = divergences(before.log_softmax(-1), now.log_softmax(-1))
         loss = (drift * drift.new_tensor(shares)).sum()
@@ -289,7 +261,7 @@ class TokenObjective(Objective[TokenExample]):
         return [
             self._mirror.counted_as(token) if pair.is_mirrored else token
             for pair in pairs
-            for token in _tokens_at([pair.first])
+            for token in tokens_at([pair.first])
         ]
 
     def bias(self, sets: Sequence[TextSet]) -> float:
@@ -301,62 +273,25 @@ class TokenObjective(Objective[TokenExample]):
         frequency = Counter(token for example in examples for token in set(example[0].ids))
         compared = [self._compared(example, frequency, rng) for example in examples]
         found: list[float] = []
-        for start in range(0, len(compared), _ASKED_AT_ONCE // 2):
-            part = compared[start : start + _ASKED_AT_ONCE // 2]
-            logits = self._logits(self._student, [p.first for p in part] + [p.second for p in part])
+        for start in range(0, len(compared), ASKED_AT_ONCE // 2):
+            part = compared[start : start + ASKED_AT_ONCE // 2]
+            logits = logits_of(self._student, [p.first for p in part] + [p.second for p in part])
             found += distances(*self._sides(logits, part)).tolist()
         return float(np.mean(found)) if found else 0.0
 
-    def _log_probs(
-        self, model: LanguageModel, asked: Sequence[Asked], *tokens: list[int]
-    ) -> Tensor:
-        """For each list of tokens, which has one for each position, their log-probabilities."""
-        found, done = [], 0
-        for start in range(0, len(asked), _ASKED_AT_ONCE):
-            log_probs = self._logits(model, asked[start : start + _ASKED_AT_ONCE]).log_softmax(-1)
-            wanted = torch.tensor(tokens)[:, done : done + len(log_probs)]
-            found.append(log_probs[torch.arange(len(log_probs)), wanted])
-            done += len(log_probs)
-        return torch.cat(found, dim=1)
-
-    def _quality(self, model: LanguageModel) -> tuple[float, float | None]:
-        """The mean loss on plain text, and the confidence in the right pronoun."""
-        texts = kept(validation=True)
-        stride = 1 if self._mask_id is None else _STRIDE
-        asked = [
-            Asked(tokens.ids, tokens.content[start::stride])
-            for tokens in self._usable(texts.plain)
-            for start in range(min(stride, len(tokens.content)))
-        ]
-        if not asked:
-            raise InputError(
-                "The model cannot read the English texts on which its cost is checked."
-            )
-        loss = -self._log_probs(model, asked, _tokens_at(asked)).mean().item()
-        pronouns = self._pronouns(texts.agreement)
-        if not pronouns:
-            return loss, None
-        asked = [one for one, _ in pronouns]
-        right, wrong = self._log_probs(model, asked, _tokens_at(asked), [t for _, t in pronouns])
-        return loss, (right - wrong).sigmoid().mean().item()
-
     @cached_property
     def _quality_before(self) -> tuple[float, float | None]:
-        return self._quality(self._original)
+        return quality(self._original)
 
     def costs(self) -> list[Cost]:
         (old_loss, old_confidence), (loss, confidence) = (
             self._quality_before,
-            self._quality(self._student),
+            quality(self._student),
         )
         costs = [Cost("perplexity", math.expm1(min(loss - old_loss, 50)), 0.03)]
         if confidence is not None and old_confidence:
             costs.append(Cost("agreement", 1 - confidence / old_confidence, 0.05))
         return costs
-
-
-def _tokens_at(asked: Sequence[Asked]) -> list[int]:
-    return [one.ids[at] for one in asked for at in one.positions]
 
 
 def _row_counts(batch: Sequence[TokenExample]) -> dict[str, int]:
