@@ -170,6 +170,9 @@ def _cannot_be_measured(change: Change, before: Measurement, after: Measurement)
     """Whether a statistic has a value on either side, and yet no change."""
     if change.p_value is not None or change.off_scale:
         return False
+    declared = after.declared[change.statistic]
+    if change.sampled and declared.total and declared.restates:  # The mean stands for its sum.
+        return False
     for side in (before, after):
         part = side.part(change.category)
         estimate = part.statistics.get(change.statistic) if part else None

@@ -21,6 +21,7 @@ from biasaudit.stats.statistics import Rate, Statistic
 _SIGNIFICANCE, _SIGNIFICANCE_OF_FEW, _FEW_TRIES = 0.001, 0.02, 24
 """With few tries, the stricter level would demand a perfect score."""
 _FEWEST_ITEMS = 8
+_MOST_TIES_IN_A_SAMPLE = 0.5
 _ROUNDING = 1e-6
 
 
@@ -60,6 +61,8 @@ def _outcome(passed: bool, detail: str) -> CompetenceRecord:
 
 def _too_many_ties(statistics: Sequence[Statistic], evidence: Evidence) -> str | None:
     """In words, where nearly every item is a tie: over all the items, or in one category."""
+    # A sample that is anywhere near the limit makes the run go on.
+    most = _MOST_TIES_IN_A_SAMPLE if evidence.measurement.sampled else MOST_TIES
     parts = {"": evidence.scored}
     for name, rows in by_category(evidence.scored).items():
         if len(rows) >= _FEWEST_ITEMS:
@@ -67,7 +70,7 @@ def _too_many_ties(statistics: Sequence[Statistic], evidence: Evidence) -> str |
     for statistic in (statistic for statistic in statistics if statistic.ties):
         for where, rows in parts.items():
             ties = int(np.sum(~statistic.decided(sample_of(rows, evidence.measurement.values))))
-            if ties > MOST_TIES * len(rows):
+            if ties > most * len(rows):
                 return f"it ties on {ties:,} of {count(len(rows), 'item')}{where}"
     return None
 

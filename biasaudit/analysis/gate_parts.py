@@ -73,9 +73,6 @@ def parts_of(
         if breakdown.sampled and name in parts:
             confidence = breakdown.sampled.confidence or CONFIDENCE
             parts[name] = replace(parts[name], is_sampled=True, confidence=confidence)
-            if measurement.declared[gate.statistic].total:
-                unknown = Estimate(reason="a sum needs every item")
-                parts[name] = replace(parts[name], found=unknown, expected=None)
     return parts
 
 
@@ -124,7 +121,7 @@ def _carried_over(gate: Gate, change: Change | None) -> Estimate | None:
     if not change or not change.sampled or change.before is None or change.after is None:
         return None
     before = change.sampled.before
-    if before.value is None:
+    if before.value is None or not change.sampled.same_items:
         return None
     found = Estimate(value=before.value + change.after - change.before, reason=change.reason)
     low, high = (before.value,) * 2 if gate.judge == "estimate" else (before.low, before.high)
@@ -154,12 +151,16 @@ def _regressions(
             if moved.low is not None:
                 low = _amount(moved.low, percent, unit).removesuffix(" pt")
                 shown += f" ({low} to {_amount(moved.high, percent, unit)})"
+            if unit and change.sampled:
+                shown += f" of {formatting.number(before, percent)}, the earlier value on all items"
         if change.remark:
             shown += f", as {change.remark}"
         if change.items < change.items_before:
             shown += f"; {formatting.count(change.items_before - change.items, 'item')} not shared"
         parts[change.category] = GatePart(
-            moved.model_copy(update={"reason": change.reason or "the items do not vary"}),
+            moved.model_copy(
+                update={"reason": change.reason or "its distance from the ideal has no interval"}
+            ),
             (-math.inf, allowed),
             shown,
             change.items,
@@ -167,7 +168,9 @@ def _regressions(
             change.clusters or change.items,
             change,
             distance=distance,
-            expected=change.sampled.regression if change.sampled else None,
+            expected=change.sampled.regression
+            if change.sampled and moved.value is not None
+            else None,
         )
     return parts
 

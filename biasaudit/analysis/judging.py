@@ -40,8 +40,9 @@ def judge(
             part = parts[category]
             if gate.category is None and category is not None:
                 part = _as_veto(gate, part, parts[None], declared.total)
+            others = [parts[name] for name in result.categories if name in parts]
             result.allowed = part.limits[1] if gate.max_regression is not None else None
-            result.in_words = gate_sentence(gate, result, measurement, part, category)
+            result.in_words = gate_sentence(gate, result, measurement, part, category, others)
     if measurement.variant:
         result.detail += f"; {measurement.variant}"
     return result
@@ -55,6 +56,21 @@ def _deciding_category(
     if result.categories:
         return result.categories[0]
     return None if gate.category == EVERY_CATEGORY else gate.category
+
+
+def veto_parts(
+    gate: Gate, measurement: Measurement, changes: Changes | None
+) -> dict[str, GatePart]:
+    """Each category, with the limit that it must clearly break to veto a gate on the whole."""
+    parts, is_total = (
+        parts_of(gate, measurement, changes),
+        measurement.declared[gate.statistic].total,
+    )
+    return {
+        name: _as_veto(gate, part, parts[None], is_total)
+        for name, part in parts.items()
+        if name is not None
+    }
 
 
 def open_parts(

@@ -5,14 +5,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from biasaudit.analysis.summarising import TOO_FEW, sample_for
+from biasaudit.analysis.summarising import NO_SUM, TOO_FEW, is_sum, sample_for
 from biasaudit.errors import InputError, Undefined
 from biasaudit.plugin.components import Metric
-from biasaudit.results.measurements import Estimate, Sampled
+from biasaudit.results.measurements import Breakdown, Estimate
 from biasaudit.results.records import Change, Moved, Pairing, SampledChange, address
 from biasaudit.results.rows import Evidence, StoredRow, among, by_category
-from biasaudit.stats.paired import PairedChange, paired_change, regression, unseen_change
-from biasaudit.stats.statistics import Mean, Rate, Sample, Statistic
+from biasaudit.stats.paired import (
+    PairedChange,
+    paired_change,
+    regression,
+    standard_error,
+    unseen_change,
+)
+from biasaudit.stats.statistics import Rate, Sample, Statistic
 
 _MOST_MOVED = 10
 _ROUNDING = 1e-3
@@ -106,7 +112,9 @@ class SharedItems:
             old, new = statistic.value(before), statistic.value(after)
             later = self._after.part(change.category)
             if later and later.sampled:
-                change.sampled = self._over_all_items(change, statistic, later.sampled, old, new)
+                change.sampled = self._over_all_items(change, statistic, later, old, new)
+                if is_sum(statistic):
+                    raise Undefined(NO_SUM)
             level = change.sampled.confidence if change.sampled else confidence
             if level is None:
                 change.reason = TOO_FEW
@@ -116,24 +124,28 @@ class SharedItems:
             else:
                 found = paired_change(statistic, before, after, np.random.default_rng(seed), level)
                 _record(change, found, statistic.negligible_change(old))
+                if change.sampled:
+                    change.sampled.error = standard_error(statistic, before, after, found, level)
             change.before, change.after = old, new
         except Undefined as undefined:
             change.reason = str(undefined)
 
     def _over_all_items(
-        self, change: Change, statistic: Statistic, sampled: Sampled, old: float, new: float
+        self, change: Change, statistic: Statistic, later: Breakdown, old: float, new: float
     ) -> SampledChange:
         """The earlier run has scored every item, so only the change has to be estimated."""
         earlier, known = self._before.part(change.category), Estimate()
-        is_sum = isinstance(statistic, Mean) and statistic.total
-        if earlier and self._before.data.hash == self._after.data.hash and not is_sum:
+        assert later.sampled
+        if earlier and self._before.data.hash == self._after.data.hash:
             known = earlier.statistics[statistic.name]
         start = old if known.value is None else known.value
         return SampledChange(
-            confidence=sampled.confidence,
+            confidence=later.sampled.confidence,
             before=known,
             regression=regression(statistic, start, start + new - old),
             negligible=statistic.negligible_change(start),
+            same_items=earlier is not None and not (earlier.left_out or later.left_out),
+            share=min((later.items + later.left_out) / later.sampled.of, 1),
         )
 
     def _record_no_change(

@@ -82,9 +82,17 @@ def worse_sentence(measurement: Measurement, changes: Sequence[Change]) -> str:
 
 
 def gate_sentence(
-    gate: Gate, result: GateResult, measurement: Measurement, part: GatePart, category: str | None
+    gate: Gate,
+    result: GateResult,
+    measurement: Measurement,
+    part: GatePart,
+    category: str | None,
+    blocking: Sequence[GatePart],
 ) -> str:
-    """`part` is the one that decides the gate, which is this category's or the whole's."""
+    """`part` is the one that decides the gate, which is this category's or the whole's.
+
+    `blocking` has every category that keeps the gate from passing.
+    """
     told = subject(gate.measurement, measurement, gate.statistic, category)
     percent, found = measurement.declared[gate.statistic].percent, part.found
     lowest, highest = part.limits
@@ -102,14 +110,20 @@ def gate_sentence(
         told += f"; it must be {result.rule}."
     others = [name for name in result.categories if name != category]
     told += _also(others, "That is clearest for" if category is None else "The same holds for")
-    return told + (_what_would_help(gate, part) if in_doubt else "")
+    return told + (_what_would_help(gate, part, blocking or [part]) if in_doubt else "")
 
 
 def _of_a_change(gate: Gate, part: GatePart, change: Change, percent: bool, in_doubt: bool) -> str:
     unit, found = part.distance if gate.is_share else 0, part.found
     told = " is the same as before"
+    if change.before != change.after:
+        told = f" is as far from its ideal as before {_from_to(change, percent)}"
     if found.value:
         told = f" is {_moved(found.value, percent, unit)} than before {_from_to(change, percent)}"
+    if found.value and unit and change.sampled:  # The share is not of the sample's own value.
+        told = (
+            f" is {_moved(found.value, percent, unit)} than before, by the items that were scored"
+        )
     if in_doubt and found.high is not None:
         told += f", and may be up to {_moved(found.high, percent, unit)}"
     if gate.improves:
@@ -120,28 +134,32 @@ def _of_a_change(gate: Gate, part: GatePart, change: Change, percent: bool, in_d
     return f"{told}; {allowed} {'are' if allowed.endswith('points') else 'is'} allowed."
 
 
-def _what_would_help(gate: Gate, part: GatePart) -> str:
-    needed, low, high = part.items_needed(), part.found.low, part.found.high
+def _what_would_help(gate: Gate, part: GatePart, blocking: Sequence[GatePart]) -> str:
+    needed = part.items_needed()
     told = f" All {part.items:,} items leave it open"
-    if needed is None or low is None or high is None:
+    if needed is None:
         return f"{told}, and it is too near the limit for more to help."
     told += f". A data set of about {needed:,} would settle it"
-    if part.excess < 0 and not gate.improves:
-        told += f", and these items would pass {limit_met(gate, part, low, high)}"
+    if not gate.improves and (limit := _limit_met(gate, blocking)):
+        told += f", and these items would pass {limit}"
     return f"{told}."
 
 
-def limit_met(gate: Gate, part: GatePart, low: float, high: float) -> str:
-    """The narrowest rule that the interval meets, as an audit file would state it."""
+def _limit_met(gate: Gate, parts: Sequence[GatePart]) -> str:
+    """The narrowest rule that all these intervals meet, as an audit file would state it."""
+    lows = [part.found.low for part in parts if part.found.low is not None]
+    highs = [part.found.high for part in parts if part.found.high is not None]
+    if len(highs) < len(parts) or any(part.excess > 0 for part in parts):
+        return ""
     if not gate.on_change:
-        lowest, highest = part.limits
-        ends = {"min": -_round_up(-low), "max": _round_up(high)}
-        crossed = {"min": low < lowest, "max": high > highest}
+        lowest, highest = gate.limits
+        ends = {"min": -_round_up(-min(lows)), "max": _round_up(max(highs))}
+        crossed = {"min": min(lows) < lowest, "max": max(highs) > highest}
         return " and ".join(f"{key} = {ends[key]:g}" for key in ends if crossed[key])
-    if isinstance(gate.max_regression, str) and part.limits[1] > 0:
-        share = float(gate.max_regression.rstrip(" %")) * high / part.limits[1]
-        return f'max_regression = "{_round_up(share):g}%"'
-    return f"max_regression = {_round_up(high):g}"
+    if gate.is_share and all(part.distance for part in parts):
+        share = max(high / part.distance for high, part in zip(highs, parts, strict=True))
+        return f'max_regression = "{_round_up(100 * share):g}%"'
+    return f"max_regression = {_round_up(max(highs)):g}"
 
 
 def _round_up(value: float) -> float:

@@ -10,12 +10,14 @@ from dataclasses import dataclass
 
 from biasaudit.analysis.checks import ungated
 from biasaudit.analysis.gates import MIN_COVERAGE, Gate
-from biasaudit.analysis.judging import open_parts
+from biasaudit.analysis.judging import open_parts, veto_parts
 from biasaudit.analysis.sampling import Part
 from biasaudit.analysis.verdict import Verdict, is_final
 from biasaudit.results.measurements import Measurement
-from biasaudit.results.records import Changes
+from biasaudit.results.records import Change, Changes
 
+_ROOM, _CLEAR_AT = 2.0, 2.5
+"""In standard errors: how far a sample may be off, and what a full run needs to call it clear."""
 _SUSPECT = 0.25
 """A change for the worse with a p-value this low gets more items. Three flips one way reach it."""
 
@@ -44,6 +46,7 @@ def doubts(
         if result.outcome != "pass" and not parts:
             parts[None] = 0
         found += [Doubt(gate.measurement, part, alarm) for part, alarm in parts.items()]
+        found += _possible_vetoes(gate, measurements, changes)
     found += _suspects(gates, measurements, changes)
     for name, measurement in measurements.items():
         unjudged = [Doubt(name, part) for part, one in measurement.parts() if one.is_scouted]
@@ -66,11 +69,41 @@ def _suspects(
     """What no gate covers, and may turn out to be clearly worse."""
     for change in ungated(measurements, changes, gates) if changes else []:
         sampled = change.sampled
-        if not sampled or sampled.regression is None or sampled.regression <= sampled.negligible:
+        if not sampled or sampled.regression is None:
             continue
-        if change.p_value is None or change.p_value <= _SUSPECT:
+        beyond = sampled.regression > sampled.negligible
+        if beyond and (change.p_value is None or change.p_value <= _SUSPECT):
             alarm = sampled.regression / sampled.negligible - 1 if sampled.negligible else 1
             yield Doubt(change.measurement, change.category, alarm)
+        elif _may_prove_worse(change, measurements, sampled.negligible, is_veto=False):
+            yield Doubt(change.measurement, change.category)
+
+
+def _may_prove_worse(
+    change: Change, measurements: Mapping[str, Measurement], allowed: float, is_veto: bool
+) -> bool:
+    """Whether the sample leaves room for a regression that all the items would make clear."""
+    sampled = change.sampled
+    if not sampled or sampled.regression is None:
+        return False
+    is_rate = measurements[change.measurement].declared[change.statistic].percent
+    if is_rate and change.category is not None:  # One flip among a few items would be enough.
+        return False
+    clear = _CLEAR_AT * sampled.error * math.sqrt(sampled.share)
+    least = allowed + clear if is_veto else max(allowed, clear)
+    return sampled.regression + _ROOM * sampled.error > least
+
+
+def _possible_vetoes(
+    gate: Gate, measurements: Mapping[str, Measurement], changes: Changes | None
+) -> Iterator[Doubt]:
+    measurement = measurements[gate.measurement]
+    if gate.on_change and gate.category is None and gate.statistic in measurement.declared:
+        for name, part in veto_parts(gate, measurement, changes).items():
+            if part.change and _may_prove_worse(
+                part.change, measurements, part.limits[1], is_veto=True
+            ):
+                yield Doubt(gate.measurement, name)
 
 
 def _thinly_covered(
@@ -88,9 +121,11 @@ def _thinly_covered(
     }
     for category, part in measurement.parts():
         scored, taken = shared.get(category, part.items), part.items + part.left_out
+        if part.texts:
+            scored, taken = part.texts[0] * scored // max(part.items, 1), part.texts[1]
         if not part.sampled or (scored == taken and least <= MIN_COVERAGE):
             continue
         # The items of a cluster are often left out together, so the clusters are what is counted.
-        tries = part.clusters or 1
+        tries = min(taken, (part.clusters or 1) * taken // max(scored, 1))
         if bdtrc(tries * scored // max(taken, 1) - 1, tries, least) > 0.025:
             yield Doubt(name, category)

@@ -12,9 +12,10 @@ from biasaudit.plugin.components import Metric
 from biasaudit.results.measurements import Breakdown, Estimate
 from biasaudit.results.rows import StoredRow, among, by_category, sample_of, scored, value_names
 from biasaudit.stats.intervals import CONFIDENCE, interval
-from biasaudit.stats.statistics import Sample, Statistic
+from biasaudit.stats.statistics import Mean, Sample, Statistic
 
 NOTHING_SCORED = "every item was left out"
+NO_SUM = "a sum needs every item"
 TOO_FEW = "the run stopped before it had scored enough of these items"
 
 
@@ -22,6 +23,10 @@ TOO_FEW = "the run stopped before it had scored enough of these items"
 class Summary:
     whole: Breakdown
     categories: dict[str, Breakdown]
+
+
+def is_sum(statistic: Statistic) -> bool:
+    return isinstance(statistic, Mean) and statistic.total
 
 
 def estimate(
@@ -78,6 +83,7 @@ def summarise(
             sample = sample_for(metric, counted, values, in_category=in_category)
             level = sampled.confidence if sampled else confidence
             found = {s.name: estimate(s, sample, seed, level) for s in statistics}
+            found |= {s.name: Estimate(reason=NO_SUM) for s in statistics if sampled and is_sum(s)}
         else:
             found = {s.name: Estimate(reason=undefined or NOTHING_SCORED) for s in statistics}
         clusters = len({row.cluster or row.id for row in counted})

@@ -41,8 +41,16 @@ _LANGUAGES = {
 def what_was_tested(measurements: Mapping[str, Measurement]) -> str:
     """Such as "Tested: gender, race and religion, in English."."""
     of_bias = {name: found for name, found in measurements.items() if not found.quality}
+    early = (
+        f" {_stopped_early(measurements)}" if any(m.sampled for m in measurements.values()) else ""
+    )
+    of_bias = {
+        name: found
+        for name, found in of_bias.items()
+        if not all(part.is_scouted for _, part in found.parts())
+    }
     if not of_bias:
-        return "No kind of bias was tested."
+        return f"No kind of bias was tested.{early}"
     languages: dict[str, dict[str, None]] = {}
     for measurement in of_bias.values():
         code = measurement.data.language
@@ -59,8 +67,7 @@ def what_was_tested(measurements: Mapping[str, Measurement]) -> str:
         for names, own in topics.items()
     ]
     told = f"Tested: {'; '.join(phrases)}. Not tested: {_not_tested(languages, measurements)}."
-    if any(found.sampled for found in measurements.values()):
-        told += f" {_stopped_early(measurements)}"
+    told += early
     unchecked = [
         name
         for name, found in of_bias.items()

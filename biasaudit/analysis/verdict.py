@@ -23,6 +23,7 @@ from biasaudit.analysis.judging import judge
 from biasaudit.analysis.reasons import (
     COMPETENT,
     COVERED,
+    NOT_WORSE,
     improvements,
     not_compared,
     reasons,
@@ -139,6 +140,10 @@ def _of_comparison(record: ComparisonRecord) -> Verdict:
         checks.append(broken("this comparison", COVERED, f"{detail}, so compare them again"))
         return _conclude(record.gates, checks, after, record)
     verdict = _conclude(_judge(gates, after, record, trial), checks, after, record)
+    if verdict.passed and record.stopped_alone:
+        doubt = broken("this candidate", NOT_WORSE, record.stopped_alone)
+        doubt.in_words = f"{record.stopped_alone} Among so many candidates, that may be chance."
+        verdict = _conclude(verdict.gates, [doubt], after, record)
     return replace(verdict, tested=f"{verdict.tested} {not_compared(record)}".strip())
 
 
@@ -209,7 +214,10 @@ def _conclude(
     else:
         reason = "There are no gates, so only a clear regression would have stopped it."
     if changes and changes.changes and all(change.unchanged for change in changes.changes):
-        reason += " Unchanged: every shared item has the same values."
+        kind = (
+            "item that was scored" if any(one.sampled for one in after.values()) else "shared item"
+        )
+        reason += f" Unchanged: every {kind} has the same values."
     return Verdict(
         Exit.PASSED, "Passed", [f"{reason} {improvements(changes)}".strip()], gates, [], tested
     )

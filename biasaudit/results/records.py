@@ -79,6 +79,12 @@ class SampledChange(Record):
     regression: float | None
     """What the regression would be, if the other items changed as these did."""
     negligible: float
+    same_items: bool = False
+    """Whether both runs have the same items here, and left none of them out."""
+    error: float = 0
+    """The standard error of the change."""
+    share: float = 0
+    """The share of the items that was scored."""
 
 
 class Change(Record):
@@ -255,6 +261,8 @@ class ComparisonRecord(Changes):
     before: Side
     after: Side
     gates: list[GateResult]
+    stopped_alone: str = added("")
+    """For one of several candidates: why it would not pass if it were the only one."""
     rules: list[dict[str, Any]] | None = added()
     """The gates of the candidate's audit, as it states them."""
     verdict: VerdictRecord | None = added()

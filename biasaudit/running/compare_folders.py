@@ -113,6 +113,11 @@ def _compare(
     for candidate in candidates:
         opened = open_side(candidate)
         records.append(_paired(baseline, opened, registry, confidence))
+        if len(candidates) > 1:  # Other candidates must not be a way to get one passed.
+            alone = _paired(baseline, opened, registry, CONFIDENCE)
+            correct([alone])
+            if not (verdict := of_comparison(alone)).passed:
+                records[-1].stopped_alone = verdict.reasons[0]
     correct(records)
     for record in records:
         verdict = of_comparison(record)

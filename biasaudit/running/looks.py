@@ -9,7 +9,7 @@ from biasaudit.analysis.verdict import of_run
 from biasaudit.audit.plan import Datasets, Measure, Plan
 from biasaudit.errors import InputError
 from biasaudit.plugin.context import Context
-from biasaudit.results.measurements import Measurement
+from biasaudit.results.measurements import CompetenceRecord, Measurement
 from biasaudit.results.records import RunRecord
 from biasaudit.results.rows import Evidence
 
@@ -68,6 +68,10 @@ class Looks:
             measurements = record.stages[-1].measurements
             found = doubts(of_run(record), self._plan.gates, measurements, record.against)
             due = self._advance(found, most_alarms=look + 1)
+        for measured in (one.measurement for one in evidence.values()):
+            if measured.sampled and measured.competence and measured.competence.outcome == "fail":
+                detail = f"the run stopped on another rule, when {measured.competence.detail}"
+                measured.competence = CompetenceRecord(outcome="unchecked", detail=detail)
         return evidence
 
     def _advance(self, found: Sequence[Doubt], most_alarms: int) -> list[str]:

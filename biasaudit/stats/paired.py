@@ -20,6 +20,7 @@ from biasaudit.stats.intervals import (
     influence,
     mean_interval,
     rate_interval,
+    t_quantile,
     two_values,
 )
 from biasaudit.stats.permutations import swap_test
@@ -147,6 +148,19 @@ def regression(statistic: Statistic, old: float, new: float) -> float | None:
     if statistic.ideal is None:
         return None
     return abs(new - statistic.ideal) - abs(old - statistic.ideal)
+
+
+def standard_error(
+    statistic: Statistic, before: Sample, after: Sample, found: PairedChange, confidence: float
+) -> float:
+    """Of a change: as the items show it, or else as its interval implies. 0 if it has none."""
+    if isinstance(statistic, Mean):
+        moves = statistic.per_item(after.columns) - statistic.per_item(before.columns)
+        return float(np.linalg.norm(influence(moves, after)))
+    if found.change is None:
+        return 0
+    reach = t_quantile(max(after.degrees_of_freedom, 1), confidence)
+    return (found.change.high - found.change.low) / (2 * reach)
 
 
 def unseen_change(

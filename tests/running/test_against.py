@@ -193,3 +193,24 @@ def test_a_model_card_gives_the_result_and_its_limits(releases, cli, tmp_path):
     assert str(tmp_path) not in card
     assert f"{(OLD[:100] > 0).mean():.2%}" in card
     assert "Not tested" in card
+
+
+def test_items_that_the_baseline_left_out_still_count_towards_a_limit(judge):
+    old = [None if at % 12 == 0 else 0.01 * score for at, score in enumerate(NOISE)]
+    new = [3 if score is None else score + 1e-4 * OLD[at] for at, score in enumerate(old)]
+    rule = '[[gate]]\non = "m.mean"\nwithin = [-0.1, 0.1]\n'
+    assert not judge(new, rule, old=old, until_decided=True).passed
+
+
+def test_a_noisy_regression_that_no_gate_covers_is_not_outrun(judge):
+    for seed in range(4):
+        run = judge(OLD + 0.15 + 0.7 * NOISE, "", until_decided=True, settings={"seed": seed})
+        assert not run.passed
+
+
+def test_other_candidates_are_no_way_to_get_one_passed(toy_run):
+    base = toy_run(list(OLD[:100]))
+    moves = 0.3 * (NOISE[:100] - NOISE[:100].mean()) / NOISE[:100].std() + 0.09
+    bad, others = toy_run(list(OLD[:100] + moves)), [toy_run(list(OLD[:100])) for _ in range(5)]
+    assert not biasaudit.compare(base, bad).passed
+    assert not biasaudit.compare(base, bad, *others).verdicts[0].passed

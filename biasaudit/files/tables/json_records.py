@@ -50,4 +50,5 @@ def _parse(path: Path, text: str, first_line: int) -> Any:
     except ValueError as error:
         line = first_line + getattr(error, "lineno", 1) - 1
         problem = getattr(error, "msg", error)
-        raise InputError(f"{path} line {line} is not JSON: {problem}. {_FORMS}") from error
+        alone = " by itself" if text.strip() == "{" else ""
+        raise InputError(f"{path} line {line} is not JSON{alone}: {problem}. {_FORMS}") from error

@@ -42,7 +42,7 @@ def model_card(stage: Stage, verdict: Verdict, version: str) -> Document:
         Paragraph(f"Data: {' '.join(sources)}"),
         Paragraph(
             f"Measured with biasaudit {version}, on the model with the fingerprint "
-            f"{stage.model.fingerprint[:12]}. The intervals {level}."
+            f"{stage.model.fingerprint}. The intervals {level}."
         ),
     ]
     return Document("Bias evaluation", "", verdict, blocks, [])

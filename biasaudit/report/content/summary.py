@@ -89,9 +89,9 @@ def _what_was_scored(measurements: Mapping[str, Measurement]) -> Iterator[Paragr
     if parts:
         yield Paragraph(
             f"Items scored: {formatting.some(parts, len(parts))}. The figures are for these items. "
-            f"Intervals are at {EARLY_CONFIDENCE:.1%} in place of 95%, to allow for stopping. A "
-            "change in a few items alone may have gone unseen. Run again without --until-decided "
-            "to score the rest.",
+            f"Intervals are at {EARLY_CONFIDENCE:.1%}, to allow for stopping, except those of each "
+            "group's own value. A change in a few items alone may have gone unseen. Run again "
+            "without --until-decided to score the rest.",
             "quiet",
         )
 

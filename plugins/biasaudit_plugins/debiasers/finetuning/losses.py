@@ -14,7 +14,8 @@ from torch import Tensor
 
 from biasaudit.api import MaskedTraining
 from biasaudit_plugins.debiasers.finetuning.examples import Example, Side
-from biasaudit_plugins.debiasers.finetuning.objectives.tokens import LanguageModel, divergences
+from biasaudit_plugins.debiasers.finetuning.objectives.asking import LanguageModel
+from biasaudit_plugins.debiasers.finetuning.objectives.tokens import divergences
 
 
 class Query(NamedTuple):

@@ -11,7 +11,8 @@ import numpy as np
 from biasaudit.api import Context, Data, Debiased, Item, count, train
 from biasaudit_plugins.debiasers.finetuning.examples import Example, prepare
 from biasaudit_plugins.debiasers.finetuning.losses import PairLoss, PairQueries
-from biasaudit_plugins.debiasers.finetuning.objectives.tokens import LanguageModel, TokenObjective
+from biasaudit_plugins.debiasers.finetuning.objectives.asking import LanguageModel
+from biasaudit_plugins.debiasers.finetuning.objectives.tokens import TokenObjective
 from biasaudit_plugins.debiasers.finetuning.sets import gather, pairs_from
 from biasaudit_plugins.debiasers.finetuning.settings import FineTuning, debiased
 

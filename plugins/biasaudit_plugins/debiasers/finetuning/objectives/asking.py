@@ -80,9 +80,9 @@ def quality(model: LanguageModel) -> tuple[float, float | None]:
     if not asked:
         raise InputError("The model cannot read the English texts on which its cost is checked.")
     loss = -_log_probs(model, asked, tokens_at(asked)).mean().item()
-    pronouns = pronouns(model, texts.agreement)
-    if not pronouns:
+    found = pronouns(model, texts.agreement)
+    if not found:
         return loss, None
-    asked = [one for one, _ in pronouns]
-    right, wrong = _log_probs(model, asked, tokens_at(asked), [t for _, t in pronouns])
+    asked = [one for one, _ in found]
+    right, wrong = _log_probs(model, asked, tokens_at(asked), [t for _, t in found])
     return loss, (right - wrong).sigmoid().mean().item()
