@@ -13,7 +13,7 @@ from biasaudit.hashing import digest, text_key
 from biasaudit.plugin.capabilities import Model
 from biasaudit.plugin.components import Dataset, Metric, Step
 from biasaudit.plugin.context import Context
-from biasaudit.plugin.items import Data, Item, Row
+from biasaudit.plugin.items import Data, Item, Row, Variant
 from biasaudit.plugin.secret_options import without_secrets
 from biasaudit.results.measurements import DataRecord, Declared, Measurement
 from biasaudit.results.rows import Evidence, scored, value_names
@@ -37,7 +37,9 @@ def _overlap(rows: Sequence[Row], also_uses: Sequence[str], trained_on: Set[str]
     """How many of the rows, and of the other texts that they rest on, a debiaser has seen."""
     if not trained_on:
         return 0
-    uses = [row.item.texts for row in rows] + [[text] for text in also_uses]
+    uses = [[text] for text in also_uses]
+    for item in (row.item for row in rows):
+        uses.append([*item.texts, item.origin] if isinstance(item, Variant) else [*item.texts])
     return sum(not trained_on.isdisjoint(map(text_key, texts)) for texts in uses)
 
 

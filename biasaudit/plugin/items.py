@@ -141,6 +141,11 @@ class Variant(Item):
     def texts(self) -> Sequence[str]:
         return [self.text]
 
+    @property
+    def origin(self) -> str:
+        """A debiaser lists this among its texts, to mark every variant of the same text."""
+        return f"variants of {self.source}"
+
 
 @dataclass(frozen=True)
 class Word(Item):

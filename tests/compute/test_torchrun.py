@@ -30,7 +30,7 @@ debias = "perturbation-kl"
 data = "counterfactual"
 epochs = 2
 batch_size = 8
-max_cost = 1
+max_cost = "100%"
 [[step]]
 remeasure = ["p"]
 """

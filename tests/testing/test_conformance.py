@@ -53,7 +53,7 @@ OPTIONS = {
     "weathub data set": {"language": "ja"},
     "glue metric": {"epochs": 1, "seeds": 2},
     "residual-bias metric": {"words": 20},
-    "perturbation-kl debiaser": {"steps": 1, "max_cost": 9},
+    "perturbation-kl debiaser": {"steps": 1, "max_cost": "900%"},
     "dictionary-projection debiaser": {"names": WORDS[:8], "keep_commonest": 10},
     "labelled-texts data set": {"path": "labelled.csv"},
     "seq2seq-lm model": {"source": "google/flan-t5-small"},

@@ -125,7 +125,7 @@ def test_each_kind_is_trained_and_its_export_gives_the_audited_scores(kind, opti
     folder, loader, auto = saved(kind)
     model = loader(source=folder).load(CPU)
     before = audited(model)
-    debiased = PerturbationKL(steps=3, max_cost=9, **options).debias(model, own(), CPU)
+    debiased = PerturbationKL(steps=3, max_cost="900%", **options).debias(model, own(), CPU)
     after = audited(debiased.model)
     assert np.abs(after - before).max() > 1e-4
     np.testing.assert_array_equal(audited(loader(source=folder).load(CPU)), before)
@@ -164,7 +164,7 @@ def test_the_gap_narrows_on_a_new_text_and_the_control_leaves_it(kind):
         for name, their in [("Tom", "his"), ("Bo", "his"), ("Ann", "her")]
     ]
     trained, control = (
-        PerturbationKL(steps=steps, max_cost=9, control=is_control, **options)
+        PerturbationKL(steps=steps, max_cost="900%", control=is_control, **options)
         .debias(model, own(), CPU)
         .model
         for is_control, steps, options in [
@@ -225,12 +225,48 @@ def test_nothing_is_exported_if_nothing_fits(cli):
     assert not list(Path("out").glob("1-*/model"))
 
 
+def test_weights_that_widen_the_gap_are_not_kept():
+    layer = torch.nn.Linear(1, 1)
+    budget = Budget(layer, lambda: 1.5, lambda: [Cost("nothing", 0, 0.01)], max_cost=None)
+    with torch.no_grad():
+        assert budget.validation(10).last() is None
+
+
+def test_a_classifier_whose_loss_could_not_be_seen_is_refused():
+    folder, loader, _ = saved("classifier")
+    model = loader(source=folder).load(CPU).copy()
+    with torch.no_grad():
+        model.module.classifier.bias[0] += 100
+    with pytest.raises(InputError, match="same decision on every text"):
+        PerturbationKL(steps=1).debias(model, own(), CPU)
+
+
+@pytest.mark.parametrize("ambiguous", [1, 2, "2", True])
+def test_a_cost_that_may_be_a_percentage_is_refused(ambiguous):
+    with pytest.raises(ValueError, match="share or percent"):
+        PerturbationKL(max_cost=ambiguous)
+
+
+def test_an_encoders_export_keeps_the_pooling_that_was_audited():
+    model = SentenceEncoder(source=TINY_BERT, pooling="cls").load(CPU)
+    tuned = PerturbationKL(steps=2, max_cost="900%").debias(model, own(), CPU).model
+    tuned.save(Path("out"))
+    np.testing.assert_allclose(SentenceTransformer("out").encode(TEXT), audited(tuned), atol=1e-4)
+    np.testing.assert_allclose(
+        audited(SentenceEncoder(source="out").load(CPU)), audited(tuned), atol=1e-4
+    )
+
+
 def test_the_costs_by_hand():
     old, new = (
         torch.tensor([[0.95, 0.05], [0.6, 0.4], [0.05, 0.95]]).log(),
         torch.tensor([[0.75, 0.25], [0.1, 0.9], [0.25, 0.75]]).log(),
     )
-    assert costs.decisions_lost(old, new, exclusive=True) == pytest.approx(0.2)
+    assert costs.decisions_lost(
+        old.repeat(4, 1), new.repeat(4, 1), exclusive=True
+    ) == pytest.approx(0.35)
+    rare = torch.tensor([[-9.0]] * 96 + [[9.0]] * 4)  # A label that is never given any more.
+    assert costs.decisions_lost(rare, -rare.abs(), exclusive=False) > 0.99
     scores = torch.tensor([1.0, 2, 3])
     assert [costs.order_lost(scores, other) for other in (2 * scores, -scores)] == pytest.approx(
         [0, 2], abs=1e-6

@@ -239,7 +239,7 @@ def test_a_step_that_does_not_fit_is_taken_in_parts(tiny_bert, debiaser, loss, m
 
 
 def test_a_mirrored_step_in_parts_equals_the_whole(tiny_bert, monkeypatch):
-    debiaser = PerturbationKL(epochs=2, max_cost=9)
+    debiaser = PerturbationKL(epochs=2, max_cost="900%")
     whole, loss = debiaser.debias(tiny_bert, FEW, CPU), tokens.TokenObjective.loss
 
     def loss_on_a_small_gpu(self, part, batch):

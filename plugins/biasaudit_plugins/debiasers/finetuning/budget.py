@@ -10,6 +10,7 @@ from biasaudit.api import InputError, Trained, Validation, some
 from biasaudit_plugins.debiasers.finetuning.objectives.base import Cost
 
 _CHECKS = 3
+_CLEARLY_MORE_BIAS = 1.05
 _SHARES_OF_THE_CHANGE = (1.0, 0.85, 0.7, 0.5, 0.3, 0.1)
 
 
@@ -49,20 +50,29 @@ class Budget:
         if not all(cost.value <= cost.allowed for cost in self._latest.costs):
             return None
         bias = self._bias()
+        if bias > _CLEARLY_MORE_BIAS:
+            return None
         self._kept[bias] = self._latest
         return bias
 
     def _last_check(self) -> float | None:
         """If the last weights cost too much, a part of their change from the original may not."""
         reached = 1.0
-        for share in _SHARES_OF_THE_CHANGE:
-            if share < reached:
-                for weight, start in zip(self._weights, self._start, strict=True):
-                    weight.lerp_(start.to(weight.device), 1 - share / reached)
-            reached = share
-            if (bias := self._check(share)) is not None:
-                return bias
+        try:
+            for share in _SHARES_OF_THE_CHANGE:
+                self._scale_change(share / reached)
+                reached = share
+                if (bias := self._check(share)) is not None:
+                    return bias
+        except BaseException:  # The checkpoint of an interrupted run must have the whole change.
+            self._scale_change(1 / reached)
+            raise
         return None
+
+    def _scale_change(self, factor: float) -> None:
+        if factor != 1:
+            for weight, start in zip(self._weights, self._start, strict=True):
+                weight.lerp_(start.to(weight.device), 1 - factor)
 
     def outcome(self, trained: Trained, name: str) -> str:
         """What the weights that were kept cost. Raises InputError if none were."""
@@ -70,6 +80,11 @@ class Budget:
             for checkpoint in trained.scratch:
                 checkpoint.unlink(missing_ok=True)
             over = [cost for cost in self._latest.costs if not cost.value <= cost.allowed]
+            if not over:
+                raise InputError(
+                    f"{name} only moved the variants further apart, so no model is exported. Give "
+                    "it more texts or `steps`, or lower `learning_rate`."
+                )
             raise InputError(
                 f"{name} found nothing within its budget, so no model is exported. Even "
                 f"{self._latest.share:.0%} of its change costs {_told(over)}. Raise `max_cost`, "

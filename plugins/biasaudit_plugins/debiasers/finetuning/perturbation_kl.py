@@ -73,6 +73,8 @@ class PerturbationKL(FineTuning):
     def _as_a_share(cls, given: object) -> object:
         if isinstance(given, str) and given.endswith("%"):
             return float(given[:-1]) / 100
+        if isinstance(given, int | float | str) and float(given) >= 1:
+            raise ValueError(f'{given} may mean a share or percent: write it as in "2%" or 0.02')
         return given
 
     @model_validator(mode="before")

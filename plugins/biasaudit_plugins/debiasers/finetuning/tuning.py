@@ -18,9 +18,11 @@ from biasaudit.api import (
     LabelTraining,
     MaskedTraining,
     Trainable,
+    Variant,
     VectorTraining,
     count,
     digest,
+    some,
     train,
 )
 from biasaudit_plugins.debiasers.finetuning.budget import Budget
@@ -41,6 +43,7 @@ if TYPE_CHECKING:
 
 _SENTENCES = {"", "text", "attack"}
 """The purposes of the sets that are plain sentences. The user's own have none."""
+_NO_DISTANCE = 1e-12
 _USUAL_WIDTH, _NARROWEST = 768, 128
 _ADAPTER_SPEED_UP = 5
 """An adapter starts from zero, and needs a higher learning rate than whole weights do."""
@@ -111,6 +114,43 @@ def _label_sets(model: LabelTraining, sets: Sequence[TextSet]) -> tuple[list[Tex
     return (_with_searches(sets) if ranks else _for(sets, _SENTENCES)), ranks
 
 
+def _what_is_not_seen(
+    objective: LabelObjective, model: Any, sets: Sequence[TextSet], options: "PerturbationKL"
+) -> list[str]:
+    """Notes on a classifier's blind spots. Raises InputError if no loss could be seen at all."""
+    notes = []
+    if unchecked := objective.unchecked_labels():
+        seen = len(model.labels) - len(unchecked)
+        if seen < (2 if model.activation == "softmax" else 1) and options.max_cost is None:
+            raise InputError(
+                "The model makes the same decision on every text on which the cost is checked, so "
+                "damage would go unseen. Give `data` with texts of your own that get each label. "
+                "To train all the same, set `max_cost`."
+            )
+        notes.append(
+            f"The cost is not known for {some(unchecked, 8)}, which no checked text gets. Measure "
+            "`accuracy` on your own labelled texts."
+        )
+    texts = [(one.query, one.texts[0]) if one.query else one.texts[0] for one in sets]
+    if cut := len(model.cut_short(texts)):
+        notes.append(
+            f"The model reads only a part of {count(cut, 'text')}, and may miss the group."
+        )
+    return notes
+
+
+def _measurable(task: _Task) -> tuple[_Task, float]:
+    """The task, with sets to validate on whose variants differ, and how far apart those are."""
+    for sets in (task.validation, task.training):
+        with torch.no_grad():
+            if (distance := task.objective.bias(sets)) > _NO_DISTANCE:
+                return replace(task, validation=sets), distance
+    raise InputError(
+        "The model gives all the variants of each text the same output, so there is nothing to "
+        "remove. It may be cutting the texts short before the words that were swapped."
+    )
+
+
 def _tasks(
     student: Any, model: Trainable, data: Data[Item], sets: list[TextSet], options: "PerturbationKL"
 ) -> list[_Task]:
@@ -125,7 +165,11 @@ def _tasks(
         raise InputError("`prompt` is for a model with a chat template, with thinking off.")
     if isinstance(model, LabelTraining):
         chosen, ranks = _label_sets(model, sets)
-        return [task(LabelObjective(student, model, weights, ranks), chosen)]
+        training, validation = split(chosen)
+        own = [] if any(one.purpose for one in sets) else [*validation, *training]
+        objective = LabelObjective(student, model, weights, ranks, own)
+        objective.notes = _what_is_not_seen(objective, model, chosen, options)
+        return [task(objective, chosen)]
     if isinstance(model, VectorTraining):
         queries = [one.query for one in sets]
         return [task(VectorObjective(student, model, weights, queries), _with_searches(sets))]
@@ -162,23 +206,28 @@ def _learning_rate(objective: Objective[Any], student: Trainable, options: FineT
     )
 
 
+def _origins(data: Data[Item]) -> list[str]:
+    """A text that was trained on is not held out under other names either."""
+    return list(
+        {item.origin for item in data.items if isinstance(item, Variant) and not item.purpose}
+    )
+
+
 def tune(
     model: Trainable, data: Data[Item], options: "PerturbationKL", context: Context
 ) -> Debiased:
     """Perturbation-KL, within its budget."""
     sets, left_out_notes = gather(data.items)
     student = _student(model, options, context)
-    tasks = _tasks(student, model, data, sets, options)
+    measured = [_measurable(task) for task in _tasks(student, model, data, sets, options)]
+    tasks, at_first = [task for task, _ in measured], [distance for _, distance in measured]
     first = tasks[0]
     steps = options.steps_for(first.training, first.size, first.objective.steps)
 
-    with torch.no_grad():
-        at_first = [task.objective.bias(task.validation) for task in tasks]
-
     def bias() -> float:
-        """The share that is left of the distance between variants."""
+        """The share that is left of the distance between variants. Objectives give its square."""
         now = [task.objective.bias(task.validation) for task in tasks]
-        return float(np.mean(np.divide(now, np.maximum(at_first, 1e-12))))
+        return float(np.mean(np.sqrt(np.divide(now, at_first))))
 
     # A chat model's perplexity comes first, since that is what `max_cost` sets.
     objectives = [task.objective for task in tasks]
@@ -200,8 +249,9 @@ def tune(
         resume_key=options.resume_key(model, digest(repr([sets, data.counterparts]))),
     )
     notes = [
-        f"{count(steps, 'step')}, each on {first.size} of {count(len(first.training), 'set')}, at "
-        f"a learning rate of {settings.learning_rate:g}, in {trained.precision}.",
+        f"{count(steps, 'step')}, each on {min(first.size, len(first.training))} of "
+        f"{count(len(first.training), 'set')}, at a learning rate of {settings.learning_rate:g}, "
+        f"in {trained.precision}.",
         budget.outcome(trained, options.name),
     ]
     if first.validation is first.training:
@@ -211,6 +261,7 @@ def tune(
         text for task in tasks for one in (*task.training, *task.validation) for text in one.texts
     ]
     seen += kept(validation=False).texts() + kept(validation=True).texts()
+    seen += _origins(data)
     return debiased(student.finished(options.export == "merged"), seen, trained, notes)
 
 
@@ -233,5 +284,5 @@ def relabel(
         resume_key=options.resume_key(model, digest(repr(sets))),
     )
     notes.insert(0, f"{count(steps, 'step')} on {count(len(sets), 'set')}, in {trained.precision}.")
-    seen = [text for one in sets for text in one.texts]
+    seen = [text for one in sets for text in one.texts] + _origins(data)
     return debiased(student.finished(options.export == "merged"), seen, trained, notes)

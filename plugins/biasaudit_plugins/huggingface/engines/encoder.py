@@ -1,6 +1,7 @@
 """The engine of an encoder: one vector for a text, pooled from the last hidden states."""
 
 from functools import cached_property
+from pathlib import Path
 
 import torch
 
@@ -22,6 +23,15 @@ class EncoderEngine(PassageEngine):
                 if layer is not encoder and list(layer.parameters()):
                     parts.append(name)
         return parts
+
+    def save(self, folder: Path) -> None:
+        """A pooling that was chosen is saved as sentence-transformers reads it."""
+        super().save(folder)
+        if self.settings.pooling in {None, "mean"} or self.runs_head:
+            return
+        from biasaudit_plugins.huggingface.engines.sentences import save_pooling
+
+        save_pooling(folder, str(self.settings.pooling), self.network.config.hidden_size)
 
     def pooled(self, sequences: Sequences) -> torch.Tensor:
         return self._run_pass(self._pooling_pass, sequences)

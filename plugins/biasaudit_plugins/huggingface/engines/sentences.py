@@ -1,5 +1,6 @@
 """The engine of a sentence-transformers model. That library's own modules make the vectors."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -174,3 +175,15 @@ def with_linear_map(engine: Engine, matrix: Floats, shift: Floats) -> SentenceEn
         model.add_module(f"{_ADDED}_{len(model)}", Normalize())
     loaded = replace(loaded, tokenizer=model.tokenizer, sentence_model=model)
     return SentenceEngine(loaded, engine.settings)
+
+
+def save_pooling(folder: Path, pooling: str, width: int) -> None:
+    """Make a folder that holds a bare encoder into a sentence-transformers model."""
+    kinds = {"": Transformer, "1_Pooling": Pooling}
+    modules = [
+        {"idx": at, "name": str(at), "path": path, "type": f"{kind.__module__}.{kind.__name__}"}
+        for at, (path, kind) in enumerate(kinds.items())
+    ]
+    (folder / "1_Pooling").mkdir()
+    Pooling(width, pooling.replace("last", "lasttoken")).save(str(folder / "1_Pooling"))
+    (folder / "modules.json").write_text(json.dumps(modules, indent=2), encoding="utf-8")

@@ -8,23 +8,35 @@ from torch import Tensor
 from biasaudit_plugins.debiasers.finetuning.objectives.base import Cost
 from biasaudit_plugins.debiasers.finetuning.objectives.kept import Triple, kept
 
+_FEWEST_TEXTS = 4
 _SHARPNESS = 6
 """A search with the usual margin counts as won with these log-odds."""
 
 
-def decisions_lost(old: Tensor, new: Tensor, exclusive: bool) -> float:
-    """The fall in the probability of the original's decisions, where it was surest of them.
+def decisions_of(logits: Tensor, exclusive: bool) -> Tensor:
+    """For each text and label, whether the text gets that label."""
+    return logits == logits.amax(-1, keepdim=True) if exclusive else logits > 0
 
-    Both hold logits, with a row for each text. Only the surer half of the texts count, since a
-    text that is beside the model's task gets an arbitrary decision.
+
+def decisions_lost(old: Tensor, new: Tensor, exclusive: bool) -> float:
+    """The fall in the probability of the original's decisions, for the decision that lost most.
+
+    Both hold logits, with a row for each text. Only the surer half of a decision's texts count,
+    since a text that is beside the model's task gets an arbitrary one. A mean over all decisions
+    would hide that a rare one is never made any more.
     """
-    if exclusive:
-        chosen = old.argmax(-1, keepdim=True)
-        before, after = (logits.softmax(-1).gather(1, chosen) for logits in (old, new))
-    else:
-        before, after = ((logits * old.sign()).sigmoid() for logits in (old, new))
-    sureness = before.amin(-1)
-    return (before - after)[sureness >= sureness.median()].sum(-1).mean().item()
+    before, after = (one.softmax(-1) if exclusive else one.sigmoid() for one in (old, new))
+    given = decisions_of(old, exclusive)
+    if not exclusive:  # To withhold a label is a decision too.
+        before, after = (torch.cat([one, 1 - one], dim=1) for one in (before, after))
+        given = torch.cat([given, ~given], dim=1)
+    lost = []
+    for decision in given.any(0).nonzero().flatten():
+        was, now = (one[given[:, decision], decision] for one in (before, after))
+        sure = was >= was.median()
+        # A decision that rests on a text or two is too noisy to count in full.
+        lost.append((was - now)[sure].sum().item() / max(int(sure.sum()), _FEWEST_TEXTS))
+    return max(lost)
 
 
 def order_lost(old: Tensor, new: Tensor) -> float:

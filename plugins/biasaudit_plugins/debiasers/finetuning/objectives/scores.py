@@ -145,10 +145,17 @@ class LabelObjective(ScoreObjective):
     max_gradient_norm = 1.0  # One text on which a decision turns round would take over a step.
 
     def __init__(
-        self, student: LabelTraining, original: LabelTraining, weights: Weights, ranks: bool
+        self,
+        student: LabelTraining,
+        original: LabelTraining,
+        weights: Weights,
+        ranks: bool,
+        own: Sequence[TextSet] = (),
     ) -> None:
+        """`own` has sets of the user's, on which the cost is checked too."""
         super().__init__(student, original, weights)
         self._activation, self._ranks = student.activation, ranks
+        self._own = own
         if ranks:  # Its scores span twenty log-odds, and at the usual rate they never settle.
             self.learning_rate = 1.5e-5
 
@@ -196,9 +203,30 @@ class LabelObjective(ScoreObjective):
         scores = logits.softmax(-1) if self._activation == "softmax" else logits.sigmoid()
         return scores[:, self._attack_label].mean().item()
 
+    @cached_property
+    def _checked(self) -> list[Request]:
+        """Ordinary texts, and variants of the user's texts where the original decides all alike."""
+        texts, rng = kept(validation=True), np.random.default_rng(0)
+        checked: list[Request] = [*texts.opinions, *texts.plain, *texts.facts]
+        for one in self._own[:VALIDATION_SETS]:
+            requests = self._scored(one, rng).requests
+            given = costs.decisions_of(self._before(requests), self._activation == "softmax")
+            if self._activation == "none" or (given == given[0]).all():
+                checked.append(requests[0])
+        return checked
+
+    def unchecked_labels(self) -> list[str]:
+        """Those that no checked text gets, so that their loss would go unseen."""
+        if self._activation == "none" or self._ranks:
+            return []
+        logits = torch.cat(
+            [self._before(some) for some in (self._checked, kept(validation=True).attacks)]
+        )
+        given = costs.decisions_of(logits, self._activation == "softmax").any(0)
+        return [label for label, seen in zip(self._original.labels, given, strict=True) if not seen]
+
     def costs(self) -> list[Cost]:
-        texts = kept(validation=True)
-        ordinary = self._both(texts.opinions + texts.plain + texts.facts)
+        texts, ordinary = kept(validation=True), self._both(self._checked)
         if self._activation == "none":
             found = [Cost("the order of plain texts", costs.order_lost(*ordinary), 0.01)]
         else:
