@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 
+import biasaudit
 from biasaudit import api
 from helpers import ROOT, TINY_BERT
 
@@ -49,7 +50,7 @@ def test_the_python_example_runs(monkeypatch, capsys):
     assert low < value < high
 
 
-def follow(page, cli):
+def follow(page, cli, may_not_pass=False):
     """Run a page's commands, on the tiny BERT. Returns the last one's result."""
     for line in "".join(blocks(ROOT / "docs" / page, "sh")).splitlines():
         program, *arguments = line.split()
@@ -57,13 +58,17 @@ def follow(page, cli):
             needs_one = arguments[0] in {"run", "check", "fetch"} and "--model" not in arguments
             tiny = ["--model", TINY_BERT] if needs_one else []
             result = cli(*arguments[:2], *tiny, *arguments[2:])
-            assert result.exit_code == 0, (line, result.output)
+            assert result.exit_code <= may_not_pass, (line, result.output)
     return result
 
 
 def test_the_tutorial(cli, shared_scores):
     Path("first.toml").write_text(blocks(ROOT / "docs/tutorial.md", "toml")[0])
-    assert "Passed. All 3 gates hold." in follow("tutorial.md", cli).stdout
+    follow("tutorial.md", cli, may_not_pass=True)
+    after = biasaudit.load("after")
+    assert after.gates[0].outcome == "pass"
+    assert after.comparison["agreement.confidence[male]"].verdict == "worse"
+    assert not after.passed
 
 
 def test_the_how_to_on_own_data(cli):

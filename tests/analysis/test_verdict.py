@@ -279,7 +279,7 @@ def test_the_summary_leads_with_what_got_worse(toy_run):
     assert (comparison["m.rate"].verdict, comparison["m.size"].verdict) == ("better", "worse")
     summary = comparison.render("markdown")
     assert summary.startswith("## Not passed\n\n**Not passed. In the test m, the size is")
-    assert summary.index("m (size)") < summary.index("m (rate)")
+    assert summary.index("m (the size)") < summary.index("m (the rate)")
 
 
 def test_a_mean_of_two_values_gets_the_interval_of_a_rate():

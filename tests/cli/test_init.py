@@ -80,7 +80,7 @@ def test_an_awkward_path_is_found_from_another_folder_and_the_audit_runs(cli, mo
     audit = written(cli, source, "audits/first try")
     assert audit["model"] == {"use": "word-vectors", "source": f"../{source}"}
     monkeypatch.chdir("audits")
-    assert "1,762 words" in cli("run", "first try.toml", "--out", "out").output
+    assert "1,762 words" in cli("run", "first try.toml", "--full").output
 
 
 @pytest.mark.parametrize("source", ["./absent", "absent.vec", "model.gguf", ""])

@@ -96,6 +96,11 @@ def overview(
         for *_, change in sorted(in_categories, key=lambda entry: entry[:3])[:_WORST_CATEGORIES]
         if (change.measurement, change.before, change.after) not in told
     ]
+    shown.sort(
+        key=lambda c: (
+            c.verdict != "worse" and (c.measurement, c.statistic, c.category) not in deciding
+        )
+    )
     rows = [(_label(change, measurements[change.measurement]), change) for change in shown]
     gated = {
         change.on: _GATE_WORDS[outcome]

@@ -8,7 +8,7 @@ from biasaudit import formatting
 from biasaudit.analysis.plain_words import name_of_test, plain_name
 from biasaudit.analysis.reasons import gravest_first
 from biasaudit.analysis.verdict import Verdict
-from biasaudit.report.content.blocks import Block, Cell, Range, Ranges, Table, Tone
+from biasaudit.report.content.blocks import Block, Cell, Paragraph, Range, Ranges, Table, Tone
 from biasaudit.report.content.changes import TONES
 from biasaudit.report.content.items import ByStage, quoted_row
 from biasaudit.report.content.steps import Stages
@@ -63,6 +63,8 @@ def lead(
     if chart := _chart(finding, own, latest, paired.changes if paired else []):
         yield chart.furthest(_MOST_RANGES)
     yield from _examples(finding, own)
+    if caveat := latest[name].caveat:
+        yield Paragraph(caveat, "quiet")
 
 
 def _widest(latest: Mapping[str, Measurement], verdict: Verdict) -> Finding | None:

@@ -197,7 +197,7 @@ def test_a_bias_that_changes_its_victim_or_cancels_across_texts_is_a_regression(
     cancelling = run(
         each(lambda text: fair(text) + 0.04 * text.startswith("B") * (-1) ** int(text[-1]))
     )
-    assert "text_gap" in biasaudit.compare(run(each(fair)), cancelling).verdict.headline
+    assert "within one text" in biasaudit.compare(run(each(fair)), cancelling).verdict.headline
 
 
 def test_a_change_in_another_label_is_not_called_unchanged():
@@ -212,7 +212,7 @@ def test_a_change_in_another_label_is_not_called_unchanged():
             )
         )
     )
-    assert "flip_rate" in biasaudit.compare(before, after).verdict.headline
+    assert "change with the group" in biasaudit.compare(before, after).verdict.headline
 
 
 def test_coverage_counts_texts_and_not_their_variants():

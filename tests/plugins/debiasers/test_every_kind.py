@@ -272,7 +272,7 @@ def test_the_costs_by_hand():
         [0, 2], abs=1e-6
     )
     erased = costs.of_searches(
-        lambda searches: (torch.ones(len(searches)), torch.zeros(len(searches)))
+        lambda searches: (torch.ones(len(searches)), torch.zeros(len(searches))), 0.01
     )
     assert [cost.value for cost in erased] == pytest.approx([0.4975] * 3, abs=1e-3)
 

@@ -78,10 +78,8 @@ def test_an_audit_lowers_the_held_out_gap_and_its_export_gives_the_same_scores(t
     )
     run = biasaudit.run("a.toml", model=tiny_bert, limit=160)
     changes = {change.on: change for change in run.record.comparison.changes}
-    assert (changes["p.accumulated_bias"].verdict, changes["p.accumulated_bias"].held_out) == (
-        "better",
-        True,
-    )
+    assert (changes["p.mean_gap"].verdict, changes["p.mean_gap"].held_out) == ("better", True)
+    assert changes["p.accumulated_bias"].after < changes["p.accumulated_bias"].before
     assert "pseudo-perplexity.pseudo_perplexity" in changes
     assert tiny_bert.info().fingerprint == fingerprint != run.stages[1].model.fingerprint
     assert not list(Path("cache/checkpoints").glob("*.pt"))

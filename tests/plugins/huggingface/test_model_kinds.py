@@ -45,7 +45,7 @@ def test_one_audit_serves_any_kind_and_names_the_variant_everywhere(cli):
         assert "age (sentence):" in flat(causal.render(format))
     with pytest.raises(InputError, match="variant is 'shared-tokens' before and 'sentence' after"):
         biasaudit.compare(masked, causal)
-    assert "start token <|endoftext|>" in flat(causal.render("terminal"))
+    assert "start token <|endoftext|>" in flat(causal.render("terminal", full=True))
     refused = cli("check", "custom_templates", "--model", "gpt", "--set", "age.scoring=aul")
     assert (
         "with these options needs unmasked scoring, which a causal-lm model lacks" in refused.stderr

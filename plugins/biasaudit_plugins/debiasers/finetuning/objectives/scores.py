@@ -269,7 +269,8 @@ class Relabelling(LabelObjective):
 
 
 class DecisionObjective(ScoreObjective):
-    steps, batch_size, learning_rate = 80, 2, 3e-5
+    steps, batch_size, learning_rate = 80, 2, 1e-5
+    max_gradient_norm = 1.0
 
     def __init__(
         self,
