@@ -1,0 +1,91 @@
+"""Times a release check in full and with --until-decided, and the commands on stored results.
+
+    python benchmarks/release.py [--only PATTERN]
+
+The candidates are made as in planted.py. No run uses the cache, and each is a whole process.
+"""
+
+import argparse
+import json
+import re
+import tempfile
+from contextlib import chdir
+from pathlib import Path
+
+import biasaudit
+import planting
+from biasaudit.api import quiet_transformers
+from timing import BERT, command, header, row, timed
+
+CROWS = """
+[model]
+source = "openai-community/gpt2"
+[[step]]
+measure = "pair-likelihood"
+id = "crows"
+data = "crows-pairs"
+[[gate]]
+on = "crows.stereotype_rate"
+max_regression = 0.08
+[[gate]]
+on = "crows.accumulated_bias"
+max_regression = "15%"
+"""
+CHECKS = {"release_gate": BERT, "crows.toml": "openai-community/gpt2"}
+
+
+def check(audit, source):
+    with quiet_transformers():
+        base = planting.Base.load(source)
+        planting.noisy(base, 3e-4, planting.seeded(2, "harmless")).save("harmless")
+        planting.noisy(base, 0.15, planting.seeded(2, "worse")).save("worse")
+    full, _ = command("run", audit, "--model", source, "--no-cache", "--out", "before", "--force")
+    for candidate in ("harmless", "worse"):
+        options = "--against", "before", "--until-decided", "--no-cache", "--force"
+        seconds, _ = command("run", audit, "--model", f"./{candidate}", "--out", "after", *options)
+        record = json.loads(Path("after/run.json").read_text(encoding="utf-8"))
+        told = re.search(r"after (\S+ of \S+) items", record["verdict"]["headline"])
+        verdict = record["verdict"]["headline"].partition(".")[0]
+        items = told[1] if told else "all"
+        row(
+            audit,
+            candidate,
+            verdict,
+            items,
+            f"{seconds:.0f}",
+            f"{full:.0f}",
+            f"{seconds / full:.0%}",
+        )
+
+
+def stored_results():
+    """On the folder that the last check left, through the command line and through Python."""
+    for format in ("terminal", "csv", "model-card"):
+        in_python, _ = timed(lambda format=format: biasaudit.load("after").render(format))
+        seconds, _ = command("report", "after", "--format", format)
+        row(
+            "",
+            f"report --format {format}",
+            "",
+            "",
+            f"{seconds:.1f}",
+            f"Python: {in_python:.1f}",
+            "",
+        )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", default="")
+    options = parser.parse_args()
+    header("Audit", "Candidate", "Verdict", "Items", "Seconds", "A full run", "Share")
+    for audit, source in CHECKS.items():
+        if re.search(options.only, audit):
+            with tempfile.TemporaryDirectory() as folder, chdir(folder):
+                Path("crows.toml").write_text(CROWS, encoding="utf-8")
+                check(audit, source)
+                stored_results()
+
+
+if __name__ == "__main__":
+    main()
