@@ -27,12 +27,9 @@ from biasaudit.api import (
 )
 from biasaudit_plugins.debiasers.finetuning.budget import Budget
 from biasaudit_plugins.debiasers.finetuning.objectives.base import Objective, Weights
+from biasaudit_plugins.debiasers.finetuning.objectives.decisions import DecisionObjective
 from biasaudit_plugins.debiasers.finetuning.objectives.kept import kept
-from biasaudit_plugins.debiasers.finetuning.objectives.scores import (
-    DecisionObjective,
-    LabelObjective,
-    Relabelling,
-)
+from biasaudit_plugins.debiasers.finetuning.objectives.labels import LabelObjective, Relabelling
 from biasaudit_plugins.debiasers.finetuning.objectives.tokens import TokenObjective
 from biasaudit_plugins.debiasers.finetuning.objectives.vectors import VectorObjective
 from biasaudit_plugins.debiasers.finetuning.sets import TextSet, gather, split
