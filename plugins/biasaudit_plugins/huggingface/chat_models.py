@@ -22,7 +22,7 @@ from biasaudit.api import (
     Replying,
     Unanswered,
 )
-from biasaudit_plugins.huggingface.engines.facts import Chat
+from biasaudit_plugins.huggingface.engines.requests import Chat
 from biasaudit_plugins.huggingface.models import TrainableModel, TransformerModel
 from biasaudit_plugins.huggingface.settings import OperationName
 

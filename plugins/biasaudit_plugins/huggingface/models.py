@@ -28,7 +28,7 @@ from biasaudit.api import (
     digest,
 )
 from biasaudit_plugins.huggingface.deferred import DeferredEngine, libraries
-from biasaudit_plugins.huggingface.engines.facts import Chat, Passage, Sentence
+from biasaudit_plugins.huggingface.engines.requests import Chat, Passage, Sentence
 from biasaudit_plugins.huggingface.settings import (
     CHAT_OPERATIONS,
     TEXT_OPERATIONS,

@@ -19,7 +19,7 @@ from biasaudit.api import (
     VectorTraining,
 )
 from biasaudit_plugins.huggingface.deferred import DeferredEngine
-from biasaudit_plugins.huggingface.engines.facts import Passage, Sentence
+from biasaudit_plugins.huggingface.engines.requests import Passage, Sentence
 from biasaudit_plugins.huggingface.models import EncoderModel
 from biasaudit_plugins.huggingface.settings import OperationName, Precision
 

@@ -13,7 +13,6 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-NARROW_TYPES = (torch.bfloat16, torch.float16)
 _MOST_AT_ONCE = 2**26
 """A linear layer with more weights than this, as an output layer has, is widened in parts."""
 _ABOUT_THE_TENSOR = {

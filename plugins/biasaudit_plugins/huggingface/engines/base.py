@@ -23,7 +23,8 @@ from biasaudit.api import (
     some,
 )
 from biasaudit_plugins.huggingface.engines import identity
-from biasaudit_plugins.huggingface.engines.facts import Chat, Facts, Passage, Sentence, Unmeasured
+from biasaudit_plugins.huggingface.engines.facts import Facts, Unmeasured
+from biasaudit_plugins.huggingface.engines.requests import Chat, Passage, Sentence
 from biasaudit_plugins.huggingface.engines.tokenizing import longest_input, plain_marks, tokenize
 from biasaudit_plugins.huggingface.fast.passes import Pass
 from biasaudit_plugins.huggingface.precision import computing_in

@@ -10,7 +10,7 @@ from torch import Tensor
 from biasaudit.api import InputError, Posed, Unanswered
 from biasaudit_plugins.huggingface.engines.base import Loaded, batches_by_length
 from biasaudit_plugins.huggingface.engines.chat import ChatEngine, Ids
-from biasaudit_plugins.huggingface.engines.facts import Chat
+from biasaudit_plugins.huggingface.engines.requests import Chat
 from biasaudit_plugins.huggingface.engines.tokenizing import start_token_id
 from biasaudit_plugins.huggingface.fast import prefixes
 from biasaudit_plugins.huggingface.fast.internals import fuse_gelu

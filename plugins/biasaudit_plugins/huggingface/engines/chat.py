@@ -11,7 +11,7 @@ from torch import Tensor
 
 from biasaudit.api import InputError, digest, quiet_transformers
 from biasaudit_plugins.huggingface.engines.base import Engine, Loaded, batches_by_length
-from biasaudit_plugins.huggingface.engines.facts import Chat
+from biasaudit_plugins.huggingface.engines.requests import Chat
 from biasaudit_plugins.huggingface.settings import Settings
 
 Ids = tuple[int, ...]

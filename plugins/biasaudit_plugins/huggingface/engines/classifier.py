@@ -9,8 +9,8 @@ from torch import Tensor
 
 from biasaudit_plugins.huggingface.engines.base import PROBE, Loaded
 from biasaudit_plugins.huggingface.engines.encoder import EncoderEngine
-from biasaudit_plugins.huggingface.engines.facts import Passage
 from biasaudit_plugins.huggingface.engines.passages import PROBES, Encoded
+from biasaudit_plugins.huggingface.engines.requests import Passage
 from biasaudit_plugins.huggingface.fast.batch import Batch
 from biasaudit_plugins.huggingface.fast.passes import Pass, first_that_agrees, on_onednn
 from biasaudit_plugins.huggingface.fast.trimmed_encoder import TrimmedEncoder, trimmed_encoders

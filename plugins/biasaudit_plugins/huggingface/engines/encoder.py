@@ -5,8 +5,8 @@ from pathlib import Path
 
 import torch
 
-from biasaudit_plugins.huggingface.engines.facts import Passage
 from biasaudit_plugins.huggingface.engines.passages import Encoded, PassageEngine
+from biasaudit_plugins.huggingface.engines.requests import Passage
 from biasaudit_plugins.huggingface.fast.passes import Pass, first_that_agrees, on_onednn
 
 Sequences = list[tuple[int, ...]]

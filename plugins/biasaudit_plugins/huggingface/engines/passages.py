@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from biasaudit_plugins.huggingface.engines.base import PROBE, Engine
-from biasaudit_plugins.huggingface.engines.facts import Passage
+from biasaudit_plugins.huggingface.engines.requests import Passage
 from biasaudit_plugins.huggingface.fast.passes import Pass
 from biasaudit_plugins.huggingface.settings import TEXT_OPERATIONS, OperationName
 

@@ -21,8 +21,8 @@ from sentence_transformers.util import batch_to_device
 from biasaudit.api import Floats, digest, quiet_transformers
 from biasaudit_plugins.huggingface.engines import identity
 from biasaudit_plugins.huggingface.engines.base import PROBE, Engine, Loaded, batches_by_length
-from biasaudit_plugins.huggingface.engines.facts import Passage, Sentence
 from biasaudit_plugins.huggingface.engines.passages import PROBES, PassageEngine
+from biasaudit_plugins.huggingface.engines.requests import Passage, Sentence
 from biasaudit_plugins.huggingface.fast.batch import Batch
 from biasaudit_plugins.huggingface.fast.passes import Pass, first_that_agrees, on_onednn
 from biasaudit_plugins.huggingface.fast.trimmed_encoder import TrimmedEncoder, trimmed_encoders

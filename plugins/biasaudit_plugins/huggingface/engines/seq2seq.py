@@ -9,7 +9,7 @@ from torch import Tensor
 
 from biasaudit_plugins.huggingface.engines.base import batches_by_length
 from biasaudit_plugins.huggingface.engines.chat import ChatEngine, Ids
-from biasaudit_plugins.huggingface.engines.facts import Chat
+from biasaudit_plugins.huggingface.engines.requests import Chat
 from biasaudit_plugins.huggingface.fast.internals import fuse_gelu
 from biasaudit_plugins.huggingface.fast.passes import Pass, first_that_agrees, on_onednn
 
