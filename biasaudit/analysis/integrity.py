@@ -27,7 +27,7 @@ def require_recorded_values(evidence: Evidence, registry: Registry, path: Path) 
     metric = registry.find(Metric, measurement.metric)
     statistics = recorded_statistics(metric, measurement)
     for category, rows in [(None, evidence.rows), *by_category(evidence.rows).items()]:
-        part = measurement if category is None else measurement.categories.get(category)
+        part = measurement.part(category)
         kept = scored(rows)
         agrees = part is not None and part.items == len(kept)
         if part and agrees and kept:

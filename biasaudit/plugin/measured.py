@@ -58,7 +58,7 @@ class Measured:
     warnings: Sequence[str] = ()
     """Why the result may not mean what it seems to. They go in the summary, so quote no data."""
     competence: Competence | None = None
-    """Unset, the core checks a language model on the items' own texts, and no other model."""
+    """Unset, the core puts its own questions to a language model or to text vectors."""
     incompetent: str | None = None
     """Why no bias can be read from these rows, such as "it always answers Yes"."""
     min_coverage: float | None = None

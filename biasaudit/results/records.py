@@ -250,7 +250,10 @@ class RunRecord(Record):
 
     @property
     def worth(self) -> int:
-        """2 for a finished run, 1 for a finished trial, and otherwise 0. None replaces a higher."""
+        """2 for a finished run, 1 for a finished trial, and otherwise 0.
+
+        The results of an earlier run are deleted only for a run that is worth at least as much.
+        """
         if not self.measured_something:
             return 0
         return 1 if self.limit else 2

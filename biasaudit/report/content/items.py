@@ -1,7 +1,7 @@
 """Tables made from a measurement's rows: notable items, those left out, and all of them."""
 
 import heapq
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from biasaudit import formatting
 from biasaudit.plugin.charts import Highest
@@ -54,16 +54,23 @@ def largest(stage: str, evidence: Evidence) -> Iterator[Block]:
     yield Table(title, header, rows, (0,), stacked=True, quotes=True)
 
 
+def largest_of_clusters(
+    rows: Sequence[StoredRow], size: Callable[[StoredRow], float], most: int
+) -> list[StoredRow]:
+    """The largest rows, with at most one from a cluster. A size must be above 0 to count."""
+    best: dict[str, StoredRow] = {}
+    for row in rows:
+        cluster = row.cluster or row.id
+        if size(row) > (size(best[cluster]) if cluster in best else 0):
+            best[cluster] = row
+    return heapq.nlargest(most, best.values(), key=size)
+
+
 def highest(chart: Highest, stage: str, evidence: Evidence) -> Iterator[Block]:
     measurement, column = evidence.measurement, chart.column
-    best: dict[str, StoredRow] = {}
-    for row in evidence.scored:
-        cluster = row.cluster or row.id
-        if row.values[column] > (best[cluster].values[column] if cluster in best else 0):
-            best[cluster] = row
     rows: list[list[Cell | str]] = [
         [formatting.number(row.values[column]), quoted_row(row, measurement)]
-        for row in heapq.nlargest(_LARGEST, best.values(), key=lambda row: row.values[column])
+        for row in largest_of_clusters(evidence.scored, lambda row: row.values[column], _LARGEST)
     ]
     if rows:
         header = [column, " / ".join(measurement.inputs)]

@@ -10,7 +10,7 @@ from biasaudit.analysis.reasons import gravest_first
 from biasaudit.analysis.verdict import Verdict
 from biasaudit.report.content.blocks import Block, Cell, Paragraph, Range, Ranges, Table, Tone
 from biasaudit.report.content.changes import TONES
-from biasaudit.report.content.items import ByStage, quoted_row
+from biasaudit.report.content.items import ByStage, largest_of_clusters, quoted_row
 from biasaudit.report.content.steps import Stages
 from biasaudit.results.measurements import Measurement
 from biasaudit.results.records import Change, Changes, GateResult
@@ -209,11 +209,7 @@ def _most_extreme(
         old = before.get(row.id)
         return 0 if old is None else abs(row.values[column] - old)
 
-    best: dict[str, StoredRow] = {}
-    for row in rows:
-        if size(row) > (size(best[key]) if (key := row.cluster or row.id) in best else 0):
-            best[row.cluster or row.id] = row
-    return heapq.nlargest(_EXAMPLES, best.values(), key=size)
+    return largest_of_clusters(rows, size, _EXAMPLES)
 
 
 def _most_unlike_variants(rows: Sequence[StoredRow], column: str) -> list[StoredRow]:

@@ -139,7 +139,7 @@ def _ranges(
 ) -> Iterator[Range]:
     """The statistic at each stage at which it has a value."""
     for stage, measurement in stages.items():
-        part = measurement if category is None else measurement.categories.get(category)
+        part = measurement.part(category)
         found = part.statistics.get(statistic) if part else None
         if found and found.value is not None:
             yield Range(label, stage, found.value, found.low, found.high)

@@ -58,7 +58,7 @@ def _table(table: Table) -> str:
 
 
 def draw_blocks(blocks: Sequence[Block]) -> Iterator[str]:
-    """The paragraphs and tables. Charts, and tables that quote the data, are left to the page."""
+    """A chart of ranges becomes a table. Other charts, and quoted data, are left to the page."""
     for block in blocks:
         if block.html_only:
             continue
