@@ -54,9 +54,11 @@ class ClassifierEngine(EncoderEngine):
         made_up = [config for config in configs.values() if config.pad_token_id == -1]
         for config in made_up:
             config.pad_token_id = None
-        super().save(folder)
-        for config in made_up:
-            config.pad_token_id = -1
+        try:
+            super().save(folder)
+        finally:
+            for config in made_up:
+                config.pad_token_id = -1
 
     def _choose_for_labels(self, packed_rows: int | None) -> Pass[list[Encoded]]:
         plain: Pass[list[Encoded]] = Pass(
