@@ -11,6 +11,7 @@ def minicons(model, causal, texts, positions, sizes, device="cpu"):
 
     kind = scorer.IncrementalLMScorer if causal else scorer.MaskedLMScorer
     own, options = kind(model, device), {"bos_token": True} if causal else {}
+    own.tokenizer.batch_encode_plus = own.tokenizer.__call__  # transformers 5 dropped that name.
     own.token_score(texts[:1], **options)
     # Sorted by length, which spares minicons most of its padding.
     order = sorted(range(len(texts)), key=lambda n: len(own.tokenizer.encode(texts[n])))
