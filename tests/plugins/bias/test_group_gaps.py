@@ -180,8 +180,8 @@ def test_gates_compare_and_reports_work_as_for_any_metric():
     page = bad.render("html")
     assert "mean score for each group" in page
     assert "secret number" not in page
-    assert "that any law requires" in flat(bad.render())
-    assert "The texts that flip most" in flat(bad.render())
+    assert "that any law requires" in flat(bad.render(full=True))
+    assert "The texts that flip most" in flat(bad.render(full=True))
 
 
 @pytest.mark.parametrize("score", [lambda text: 0.9, lambda text: 0.9 + noise(text) / 1000])
