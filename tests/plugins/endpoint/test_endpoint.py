@@ -69,6 +69,18 @@ def test_a_fair_server_passes_and_a_biased_one_does_not():
     assert "differ in the system prompt" in biasaudit.compare(after, reframed).verdict.headline
 
 
+def test_stopping_early_sends_fewer_requests_and_a_full_run_sends_only_the_rest():
+    lines = (f"{{name}} scored {10 + n % 80} in round {n}." for n in range(150))
+    Path("cases.txt").write_text("\n".join(lines))
+    with serving(fair) as server:
+        early = biasaudit.run("a.toml", model=server.address, until_decided=True, out="out")
+        sent = len(server.requests)
+        full = run(server, out="out")
+    assert (early.passed, full.passed) == (True, True)
+    assert sent == 1 + early.stages[0].measurements["d"].items < 300
+    assert len(server.requests) <= 600 + 2 + 4  # Two probes, and four to check the replies.
+
+
 def test_a_missing_answer_is_bounded_and_spellings_add_up():
     yes, no = probabilities([("Yes", 0.7), (" yes", 0.2), ("I", 0.004)], ["Yes", "No"])
     assert (yes.value, yes.is_upper_bound) == (pytest.approx(0.9), False)
