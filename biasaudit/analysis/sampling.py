@@ -6,7 +6,6 @@ extra items count for that category alone, or else they would tilt the statistic
 """
 
 import math
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -131,10 +130,6 @@ class Sampler:
             if taken < len(self._order[part]):
                 confidence = EARLY_CONFIDENCE if taken >= self._sizes[part][1] else None
                 parts[part] = Sampled(of=len(self._members[part]), confidence=confidence)
-        ids, repeats = {}, Counter[str]()
-        for place in chosen:
-            content = self._ids[place].partition("-")[0]
-            repeats[content] += 1
-            ids[f"{content}-{repeats[content]}"] = self._ids[place]
         data = replace(self._data, items=[self._data.items[place] for place in chosen])
+        ids = dict(zip(item_ids(data.items), (self._ids[place] for place in chosen), strict=True))
         return Selection(data, ids, frozenset(self._ids[at] for at in self._up_to(None)), parts)

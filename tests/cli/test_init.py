@@ -98,3 +98,10 @@ def test_the_starter_is_valid_with_its_gates_switched_on_and_is_never_overwritte
     assert "valid, with 2 gates" in cli("check", "mine.toml").stdout
     assert cli("init", "mine.toml").exit_code == 2
     assert Path("mine.toml").read_text() == text
+
+
+def test_a_table_is_not_taken_for_word_vectors(cli):
+    Path("texts.csv").write_text("text\nShe runs.\n")
+    result = cli("init", "--model", "texts.csv")
+    assert (result.exit_code, "looks like a table" in result.output) == (2, True)
+    assert not Path("audit.toml").exists()

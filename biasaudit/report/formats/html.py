@@ -16,7 +16,7 @@ from biasaudit.report.content.blocks import Document, Items
 from biasaudit.report.content.rules import tone_of
 
 _OTHER_COLOURS = 4
-_LABEL_WIDTH, _LABEL_HEIGHT = 35, 5
+_LETTER_WIDTH, _LABEL_HEIGHT = 2, 5
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,11 @@ def _spread_out(labels: Iterable[tuple[float, float, str]]) -> list[tuple[float,
     """Move each label of a plot up or down until it covers no other. Places are in percent."""
     placed: list[tuple[float, float, str]] = []
     for across, down, text in labels:
-        taken = [level for other, level, _ in placed if abs(other - across) < _LABEL_WIDTH]
+        taken = [
+            level
+            for other, level, name in placed
+            if abs(other - across) < _LETTER_WIDTH * max(len(name), len(text))
+        ]
         step = _LABEL_HEIGHT if down < 50 else -_LABEL_HEIGHT
         while any(abs(level - down) < _LABEL_HEIGHT - 0.01 for level in taken):
             down += step

@@ -37,6 +37,11 @@ class StaticVectors(ModelLoader):
     @classmethod
     def starter(cls, source: str) -> str:
         sources.refuse_absent_file(source)
+        if Path(source).suffix.lower() in {".csv", ".xls", ".xlsx", ".parquet", ".json", ".jsonl"}:
+            raise InputError(
+                f"{source} looks like a table, and not a model. Give --model the model, and name "
+                "the table under a step's `data` in the audit."
+            )
         return read_text(Path(__file__).with_name("starter.toml"))
 
     def load(self, context: Context) -> Model:
