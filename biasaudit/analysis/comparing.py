@@ -23,6 +23,7 @@ def pair_evidence(
     registry: Registry,
     seed: int,
     confidence: float = CONFIDENCE,
+    known: Sequence[Change] = (),
 ) -> Changes:
     """Every change, with its own p-value. Pass the result to `correct` before it is read."""
     models = setups[0].model, setups[1].model
@@ -31,6 +32,7 @@ def pair_evidence(
         raise InputError(f"The runs cannot be paired: their precisions are {precisions}.")
     same_weights = models[0].fingerprint == models[1].fingerprint
     setting = model_difference(*setups, registry)
+    by_address = {change.on: change for change in known if not change.off_scale}
     pairings, changes = {}, []
     for name in (name for name in after if name in before):
         old, new = before[name].measurement, after[name].measurement
@@ -45,7 +47,7 @@ def pair_evidence(
             s.name: unlike or ("tokenizer" if s.needs_same_tokens and other_tokens else None)
             for s in statistics
         }
-        changes += shared.changes(statistics, differences, seed, confidence)
+        changes += shared.changes(statistics, differences, seed, confidence, by_address)
     return Changes(
         same_weights=same_weights,
         measurements=pairings,

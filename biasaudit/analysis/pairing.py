@@ -64,8 +64,12 @@ class SharedItems:
         differences: Mapping[str, str | None],
         seed: int,
         confidence: float,
+        known: Mapping[str, Change],
     ) -> list[Change]:
-        """`differences` names, for each statistic, what puts its two sides on different scales."""
+        """`differences` names, for each statistic, what puts its two sides on different scales.
+
+        `known` has, by address, the changes that were already found from these same rows.
+        """
         found = []
         for category, rows in [(None, self.new), *by_category(self.new).items()]:
             counted = among(rows, self._overall) if category is None else rows
@@ -79,6 +83,8 @@ class SharedItems:
                     change.off_scale, change.reason = True, f"the runs differ in the {differs}"
                 elif samples is None:
                     change.reason = reason
+                elif change.on in known:
+                    change = known[change.on]
                 else:
                     self._measure_change(change, statistic, samples, seed, confidence)
                 found.append(change)

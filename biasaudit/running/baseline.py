@@ -8,8 +8,8 @@ from biasaudit.analysis.integrity import require_recorded_values
 from biasaudit.analysis.scale import Setup
 from biasaudit.audit.plan import Plan
 from biasaudit.errors import InputError
-from biasaudit.results.records import Against, Changes
-from biasaudit.results.rows import Evidence
+from biasaudit.results.records import Against, Change, Changes
+from biasaudit.results.rows import Evidence, by_category
 from biasaudit.running.compare_folders import open_side, shared_ids
 from biasaudit.running.outcomes import Run
 
@@ -31,7 +31,7 @@ class Baseline:
             require_recorded_values(self.evidence[name], plan.registry, path)
 
     def compared(self, after: Mapping[str, Evidence], setup: Setup) -> Against:
-        """A measurement is paired again only if it has changed since the last look."""
+        """A measurement or category is paired again only if it changed since the last look."""
         setups = Setup(self.side.model, self.run.record.audit["model"]), setup
         found = Against(
             before=self.side,
@@ -43,10 +43,20 @@ class Baseline:
         for name in shared_ids(self.evidence, after):
             if name not in self._paired or self._paired[name][0] is not after[name]:
                 sides = {name: self.evidence[name]}, {name: after[name]}
-                changes = pair_evidence(*sides, setups, self._plan.registry, self._plan.seed)
+                registry, known = self._plan.registry, self._still_true(name, after[name])
+                changes = pair_evidence(*sides, setups, registry, self._plan.seed, known=known)
                 self._paired[name] = after[name], changes
             changes = self._paired[name][1]
             found.measurements |= changes.measurements
             found.changes += [change.model_copy() for change in changes.changes]
         correct([found])
         return found
+
+    def _still_true(self, name: str, now: Evidence) -> list[Change]:
+        """The last look's changes in the categories whose rows are just as they were."""
+        if name not in self._paired:
+            return []
+        then, changes = self._paired[name]
+        old, new = by_category(then.rows), by_category(now.rows)
+        same = {category for category, rows in new.items() if rows == old.get(category)}
+        return [change for change in changes.changes if change.category in same]

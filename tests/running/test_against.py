@@ -9,8 +9,10 @@ import numpy as np
 import pytest
 
 import biasaudit
+from biasaudit.analysis import pairing
 from biasaudit.analysis.sampling import Sampler, planned_sizes
 from biasaudit.api import Data, InputError, Text
+from biasaudit.running.baseline import Baseline
 
 SIZE = 1000
 OLD = np.random.default_rng(0).normal(1, 1, SIZE)
@@ -214,3 +216,16 @@ def test_other_candidates_are_no_way_to_get_one_passed(toy_run):
     bad, others = toy_run(list(OLD[:100] + moves)), [toy_run(list(OLD[:100])) for _ in range(5)]
     assert not biasaudit.compare(base, bad).passed
     assert not biasaudit.compare(base, bad, *others).verdicts[0].passed
+
+
+def test_a_category_that_got_no_more_items_is_not_paired_again(judge, monkeypatch):
+    scores = OLD + 0.002 * NOISE
+    scores[1::2] += 0.09 + 0.3 * NOISE[1::2]
+    rule, paired = GATE.replace("m.mean", "m.mean[*]"), []
+    real = pairing.paired_change
+    monkeypatch.setattr(pairing, "paired_change", lambda *given: paired.append(1) or real(*given))
+    quick = judge(scores, rule, until_decided=True).record.against.changes
+    reusing = len(paired)
+    monkeypatch.setattr(Baseline, "_still_true", lambda *_: [])
+    assert judge(scores, rule, until_decided=True).record.against.changes == quick
+    assert len(paired) > reusing
