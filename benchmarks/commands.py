@@ -1,6 +1,6 @@
 """Time whole commands, and every metric and debiaser, on a small and a large input.
 
-    python benchmarks/commands.py commands|growth
+    python benchmarks/commands.py commands|growth|tables|tasks
     python benchmarks/commands.py glue --glue FOLDER
     python benchmarks/commands.py features --vectors SMALL LARGE [--wordnet DIR]
 
@@ -8,6 +8,7 @@ Where only the number of items matters, the model is a fake one or the 2-layer B
 """
 
 import argparse
+import csv
 import json
 import os
 import tempfile
@@ -16,7 +17,10 @@ from pathlib import Path
 import numpy as np
 
 import biasaudit
+from biasaudit.api import read_table
 from biasaudit.testing import FakeMaskedLM
+from chat import SMOL
+from classifiers import ENCODER, SENTIMENT
 from timing import BERT, best, command, header, row, timed
 
 TINY = "google/bert_uncased_L-2_H-128_A-2"
@@ -101,6 +105,29 @@ def growth(_):
         twice(f"{size:,} vectors", audit_of("word-vectors", "vectors.bin", step))
 
 
+def tables(_):
+    """`check` reads the data, and loads no weights."""
+    from arro3.core import Array, DataType, Table
+    from arro3.io import write_parquet
+    from openpyxl import Workbook
+
+    header("Rows", "File", "`check` s", "`read_table` s")
+    for size in (200, 200_000):
+        step = pairs(size)
+        names, *lines = csv.reader(Path("pairs.csv").read_text().splitlines())
+        columns = [Array(list(cells), DataType.string()) for cells in zip(*lines, strict=True)]
+        write_parquet(Table.from_arrays(columns, names=names), "pairs.parquet")
+        workbook = Workbook()
+        for line in (names, *lines):
+            workbook.active.append(line)
+        workbook.save("pairs.xlsx")
+        for name in ("pairs.csv", "pairs.xlsx", "pairs.parquet"):
+            step["data"]["path"] = name
+            seconds, _ = command("check", audit_of("masked-lm", TINY, step))
+            in_python = best(lambda n=name, c=names: read_table(Path(n), {key: [key] for key in c}))
+            row(f"{size:,}", name, f"{seconds:.1f}", f"{in_python:.2f}")
+
+
 def both(label, kind, sources, step, limits=(None, None)):
     """The command's time is the whole process. In Python it is `biasaudit.run`, imports done."""
     cells = []
@@ -115,6 +142,21 @@ def both(label, kind, sources, step, limits=(None, None)):
 def begin_steps():
     header("Step", "Small: command s", "Python s", "Large: command s", "Python s")
     biasaudit.run("bert_gender", model=TINY, limit=1, progress=False)
+
+
+def tasks(_):
+    begin_steps()
+    for name, kind, source, limits in [
+        ("prediction-gap", "classifier", SENTIMENT, (24, 480)),
+        ("rank-gap", "sentence-encoder", ENCODER, (24, 480)),
+        ("retrieval", "sentence-encoder", ENCODER, (8, None)),
+        ("decision-gap", "causal-lm", SMOL, (8, 96)),
+        ("bbq", "causal-lm", SMOL, (4, 48)),
+    ]:
+        both(name, kind, (source, source), {"measure": name}, limits)
+    both("hostility", "masked-lm", (TINY, BERT), {"measure": "hostility"})
+    step = {"debias": "perturbation-kl", "steps": 4, "max_cost": "900%"}
+    both(step["debias"], "masked-lm", (TINY, BERT), step)
 
 
 def glue(options):
@@ -138,11 +180,7 @@ def features(options):
     for name in ("stereoset", "lpbs", "pseudo-perplexity", "agreement"):
         both(name, "masked-lm", masked, {"measure": name}, limits)
     both("seat", "masked-lm", masked, {"measure": "seat", "data": {"use": "caliskan", "test": 7}})
-    for name, more in [
-        ("perturbation-kl", {"epochs": 1, "data": "counterfactual", "max_cost": 1}),
-        ("cda", {"epochs": 1}),
-        ("sentence-debias", {}),
-    ]:
+    for name, more in [("cda", {"epochs": 1}), ("sentence-debias", {})]:
         both(name, "masked-lm", masked, {"debias": name, **more}, (None, 16))
     both(
         "perplexity",
@@ -164,7 +202,9 @@ def features(options):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["commands", "growth", "features", "glue"])
+    parser.add_argument(
+        "part", choices=["commands", "growth", "tables", "tasks", "features", "glue"]
+    )
     parser.add_argument("--vectors", nargs=2, type=os.path.abspath)
     parser.add_argument("--glue", type=os.path.abspath)
     parser.add_argument("--wordnet", type=os.path.abspath)

@@ -2,7 +2,7 @@
 
     python benchmarks/release.py [--only PATTERN]
 
-The candidates are made as in planted.py. No run uses the cache, and each is a whole process.
+The candidates are made as in planted.py. No run uses the cache. A command is a whole process.
 """
 
 import argparse
@@ -10,6 +10,7 @@ import json
 import re
 import tempfile
 from contextlib import chdir
+from functools import partial
 from pathlib import Path
 
 import biasaudit
@@ -31,7 +32,29 @@ max_regression = 0.08
 on = "crows.accumulated_bias"
 max_regression = "15%"
 """
-CHECKS = {"release_gate": BERT, "crows.toml": "openai-community/gpt2"}
+MORE_SETS = """
+[[step]]
+measure = "pair-likelihood"
+id = "wino-dev"
+data = "winobias"
+[[step]]
+measure = "pair-likelihood"
+id = "wino-test"
+data = { use = "winobias", split = "test" }
+[[step]]
+measure = "stereoset"
+[[gate]]
+on = "wino-dev.accumulated_bias"
+max_regression = "15%"
+[[gate]]
+on = "wino-test.accumulated_bias"
+max_regression = "15%"
+[[gate]]
+on = "stereoset.ss"
+max_regression = 0.08
+"""
+AUDITS = {"crows.toml": CROWS, "public.toml": CROWS + MORE_SETS}
+CHECKS = {"release_gate": BERT} | dict.fromkeys(AUDITS, "openai-community/gpt2")
 
 
 def check(audit, source):
@@ -47,15 +70,10 @@ def check(audit, source):
         told = re.search(r"after (\S+ of \S+) items", record["verdict"]["headline"])
         verdict = record["verdict"]["headline"].partition(".")[0]
         items = told[1] if told else "all"
-        row(
-            audit,
-            candidate,
-            verdict,
-            items,
-            f"{seconds:.0f}",
-            f"{full:.0f}",
-            f"{seconds / full:.0%}",
-        )
+        given = {"against": "before", "until_decided": True, "cache": False, "progress": False}
+        in_python, _ = timed(partial(biasaudit.run, audit, model=f"./{candidate}", **given))
+        times = (f"{each:.0f}" for each in (seconds, in_python, full))
+        row(audit, candidate, verdict, items, *times, f"{seconds / full:.0%}")
 
 
 def stored_results():
@@ -63,26 +81,19 @@ def stored_results():
     for format in ("terminal", "csv", "model-card"):
         in_python, _ = timed(lambda format=format: biasaudit.load("after").render(format))
         seconds, _ = command("report", "after", "--format", format)
-        row(
-            "",
-            f"report --format {format}",
-            "",
-            "",
-            f"{seconds:.1f}",
-            f"Python: {in_python:.1f}",
-            "",
-        )
+        row("", f"report --format {format}", "", "", f"{seconds:.1f}", f"{in_python:.1f}", "", "")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="")
     options = parser.parse_args()
-    header("Audit", "Candidate", "Verdict", "Items", "Seconds", "A full run", "Share")
+    header("Audit", "Candidate", "Verdict", "Items", "Command s", "Python s", "A full run", "Share")
     for audit, source in CHECKS.items():
         if re.search(options.only, audit):
             with tempfile.TemporaryDirectory() as folder, chdir(folder):
-                Path("crows.toml").write_text(CROWS, encoding="utf-8")
+                for name, text in AUDITS.items():
+                    Path(name).write_text(text, encoding="utf-8")
                 check(audit, source)
                 stored_results()
 
