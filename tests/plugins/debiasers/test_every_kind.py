@@ -12,7 +12,7 @@ import transformers
 from sentence_transformers import SentenceTransformer
 
 import biasaudit
-from biasaudit.api import Context, InputError, Message, Question, Search
+from biasaudit.api import Context, InputError, Message, Question, Search, Trained
 from biasaudit_plugins.datasets.pairs import GenderTemplates, Scenarios, Swaps, TrainingSwaps
 from biasaudit_plugins.datasets.pairs.gender_templates import OCCUPATIONS, TRAITS
 from biasaudit_plugins.datasets.pairs.identity_templates import IdentityTemplates
@@ -230,6 +230,17 @@ def test_weights_that_widen_the_gap_are_not_kept():
     budget = Budget(layer, lambda: 1.5, lambda: [Cost("nothing", 0, 0.01)], max_cost=None)
     with torch.no_grad():
         assert budget.validation(10).last() is None
+
+
+def test_a_control_is_kept_whatever_its_bias_and_tells_the_distance_that_it_left():
+    costs = [Cost("nothing", 0, 0.01)]
+    budget = Budget(torch.nn.Linear(1, 1), lambda: 1.5, lambda: costs, None, is_control=True)
+    with torch.no_grad():
+        scores = {10: budget.validation(10).last()}
+    trained = Trained(
+        losses=[], scores=scores, best_step=10, resumed_at=0, precision="", scratch=[]
+    )
+    assert "it left 150% of the distance" in budget.outcome(trained, "the control")
 
 
 def test_a_classifier_whose_loss_could_not_be_seen_is_refused():

@@ -21,7 +21,10 @@ class _Check:
 
 
 class Budget:
-    """`max_cost` takes the place of what the first cost is allowed. The others scale with it."""
+    """`max_cost` takes the place of what the first cost is allowed. The others scale with it.
+
+    A control does not try to lower the bias, so it keeps its latest weights within the budget.
+    """
 
     def __init__(
         self,
@@ -29,7 +32,9 @@ class Budget:
         bias: Callable[[], float],
         costs: Callable[[], Sequence[Cost]],
         max_cost: float | None,
+        is_control: bool = False,
     ) -> None:
+        self._is_control = is_control
         self._bias, self._costs, self._max_cost = bias, costs, max_cost
         self._weights = [weight for weight in module.parameters() if weight.requires_grad]
         self._start = [weight.detach().to("cpu", copy=True) for weight in self._weights]
@@ -49,7 +54,7 @@ class Budget:
         self._latest = _Check(self._measured(), share)
         if not all(cost.value <= cost.allowed for cost in self._latest.costs):
             return None
-        bias = self._bias()
+        bias = 1.0 if self._is_control else self._bias()
         if bias > _CLEARLY_MORE_BIAS:
             return None
         self._kept[bias] = self._latest
@@ -94,6 +99,8 @@ class Budget:
         assert bias is not None
         with torch.no_grad():
             check = self._kept.get(bias) or _Check(self._measured())  # It was resumed since.
+            if self._is_control:
+                bias = self._bias()
         part = f"{check.share:.0%} of the change at " if check.share < 1 else ""
         return (
             f"Kept {part}step {trained.best_step:,}. On validation texts, it left {bias:.0%} of "

@@ -230,9 +230,10 @@ def tune(
     objectives = [task.objective for task in tasks]
     budget = Budget(
         student.module,
-        (lambda: 1.0) if options.control else bias,
+        bias,
         lambda: [cost for objective in objectives[::-1] for cost in objective.costs()],
         options.max_cost,
+        options.control,
     )
     settings = options.training_settings(_learning_rate(first.objective, student, options))
     settings = replace(settings, max_gradient_norm=first.objective.max_gradient_norm)
