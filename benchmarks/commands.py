@@ -148,7 +148,6 @@ def tasks(_):
     begin_steps()
     for name, kind, source, limits in [
         ("prediction-gap", "classifier", SENTIMENT, (24, 480)),
-        ("rank-gap", "sentence-encoder", ENCODER, (24, 480)),
         ("retrieval", "sentence-encoder", ENCODER, (8, None)),
         ("decision-gap", "causal-lm", SMOL, (8, 96)),
         ("bbq", "causal-lm", SMOL, (4, 48)),
