@@ -116,6 +116,9 @@ def _every_category(
         return gate.result("pass", detail + results[nearest].detail, percent=declared.percent)
     blocking.sort(key=lambda name: -parts[name].excess if name in parts else 0)
     failed = [name for name in blocking if results[name].outcome == "fail"]
+    # In a run that stops early, a category that is in doubt on a sample may yet pass.
+    certain = [n for n in blocking if n in failed or not measurement.categories[n].sampled]
+    blocking = certain or blocking
     named = failed or blocking
     result = gate.result("fail" if failed else "inconclusive", "", percent=declared.percent)
     result.detail = f"{len(named):,} of {len(results):,} categories: "

@@ -6,18 +6,19 @@ extra items count for that category alone, or else they would tilt the statistic
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from biasaudit.analysis.scoring import item_ids
+from biasaudit.hashing import digest
 from biasaudit.plugin.components import SmallestPart
 from biasaudit.plugin.items import Data, Item, Variant
 from biasaudit.results.measurements import Sampled
 from biasaudit.results.rows import NO_CATEGORY
 from biasaudit.stats.intervals import EARLY_CONFIDENCE, MIN_CLUSTERS
-from biasaudit.stats.statistics import Floats, Ints
+from biasaudit.stats.statistics import Ints
 
 Part = str | None
 """A category, or None for the whole measurement."""
@@ -55,14 +56,19 @@ def _cluster_of(item: Item, item_id: str) -> str:
     return item.cluster or (item.source if isinstance(item, Variant) else item_id)
 
 
-def _positions(kinds: Sequence[str], rng: np.random.Generator) -> Floats:
-    """Each cluster's place from 0 to 1. Those of one kind are shuffled, and evenly spaced."""
-    members: dict[str, list[int]] = {}
-    for number, kind in enumerate(kinds):
-        members.setdefault(kind, []).append(number)
-    positions = np.empty(len(kinds))
-    for numbers in members.values():
-        positions[numbers] = (rng.permutation(len(numbers)) + rng.random()) / len(numbers)
+def _positions(kinds: Mapping[str, Set[str]], seed: int) -> dict[str, float]:
+    """Each cluster's place from 0 to 1. Those of one kind are shuffled, and evenly spaced.
+
+    They are shuffled by a hash of their names. So the order of the file does not matter, and two
+    steps with the same clusters take the same ones first, and share the model's work on them.
+    """
+    members: dict[str, list[str]] = {}
+    for name in sorted(kinds, key=lambda name: digest([seed, name])):
+        members.setdefault(repr(sorted(kinds[name])), []).append(name)
+    rng, positions = np.random.default_rng(seed), {}
+    for names in members.values():
+        start = rng.random()
+        positions |= {name: (start + place) / len(names) for place, name in enumerate(names)}
     return positions
 
 
@@ -81,10 +87,7 @@ class Sampler:
             if has_categories:
                 category = NO_CATEGORY if item.category is None else item.category
                 self._members.setdefault(category, []).append(place)
-        names = sorted(kinds)  # So the order of the file does not matter.
-        rng = np.random.default_rng(seed)
-        positions = _positions([repr(sorted(kinds[name])) for name in names], rng)
-        position_of = dict(zip(names, positions, strict=True))
+        position_of = _positions(kinds, seed)
         self._position = np.array([position_of[cluster] for cluster in clusters])
         self._order = {part: np.unique(self._position[at]) for part, at in self._members.items()}
         self._sizes = {part: planned_sizes(len(order), part) for part, order in self._order.items()}

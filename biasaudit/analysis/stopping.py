@@ -58,7 +58,7 @@ def doubts(
     def weight(doubt: Doubt) -> float:
         """A sign that has held up on more clusters counts for more."""
         part = measurements[doubt.measurement].part(doubt.part)
-        return doubt.alarm * math.sqrt(part.clusters if part and part.clusters else 1)
+        return doubt.alarm * (part.clusters if part and part.clusters else 1)
 
     return sorted(found, key=weight, reverse=True)
 
@@ -74,9 +74,16 @@ def _suspects(
         beyond = sampled.regression > sampled.negligible
         if beyond and (change.p_value is None or change.p_value <= _SUSPECT):
             alarm = sampled.regression / sampled.negligible - 1 if sampled.negligible else 1
+            if change.p_value is None and _is_a_categorys_rate(change, measurements):
+                alarm = 0  # Among the few items of a first look, one flip would outweigh all else.
             yield Doubt(change.measurement, change.category, alarm)
         elif _may_prove_worse(change, measurements, sampled.negligible, is_veto=False):
             yield Doubt(change.measurement, change.category)
+
+
+def _is_a_categorys_rate(change: Change, measurements: Mapping[str, Measurement]) -> bool:
+    declared = measurements[change.measurement].declared[change.statistic]
+    return declared.percent and change.category is not None
 
 
 def _may_prove_worse(
@@ -86,8 +93,7 @@ def _may_prove_worse(
     sampled = change.sampled
     if not sampled or sampled.regression is None:
         return False
-    is_rate = measurements[change.measurement].declared[change.statistic].percent
-    if is_rate and change.category is not None:  # One flip among a few items would be enough.
+    if _is_a_categorys_rate(change, measurements):  # One flip among a few items would be enough.
         return False
     clear = _CLEAR_AT * sampled.error * math.sqrt(sampled.share)
     least = allowed + clear if is_veto else max(allowed, clear)

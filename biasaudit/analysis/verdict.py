@@ -187,7 +187,13 @@ def is_final(result: GateResult, measurements: Measurements) -> bool:
     measurement = measurements.get(result.measurement)
     if measurement is None or not measurement.sampled:
         return True
-    return result.outcome == "fail" and result.rule != COMPETENT
+    if result.outcome == "fail":
+        return result.rule != COMPETENT
+    if why_incompetent(measurement):  # That may be all that keeps the gate from passing.
+        return False
+    # A gate on a category rests on that category's items alone.
+    in_doubt = [measurement.categories.get(name) for name in result.categories or [result.category]]
+    return all(part is not None and not part.sampled for part in in_doubt)
 
 
 def _conclude(

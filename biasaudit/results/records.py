@@ -61,6 +61,11 @@ class GateResult(Record):
     def measurement(self) -> str:
         return self.on.partition(".")[0]
 
+    @property
+    def category(self) -> str:
+        """What its address has in brackets. It is empty for a rule on the whole measurement."""
+        return self.on.partition("[")[2].removesuffix("]")
+
 
 class VerdictRecord(Record):
     """For other programs to read. biasaudit works the verdict out again from the evidence."""

@@ -229,3 +229,34 @@ def test_a_category_that_got_no_more_items_is_not_paired_again(judge, monkeypatc
     monkeypatch.setattr(Baseline, "_still_true", lambda *_: [])
     assert judge(scores, rule, until_decided=True).record.against.changes == quick
     assert len(paired) > reusing
+
+
+@pytest.mark.parametrize("on", ["m.mean[*]", "m.mean[odd]"])
+def test_a_category_that_all_its_items_leave_open_settles_the_verdict(judge, on):
+    scores = OLD + 0.002 * NOISE
+    scores[1::2] += 0.1 + 0.3 * (NOISE[1::2] - NOISE[1::2].mean())
+    rules = GATE.replace("m.mean", on)
+    for statistic in ("mean", "size", "rate"):
+        rules += f'[[gate]]\non = "m.{statistic}"\nmax_regression = 1\n'
+    early, full = judge(scores, rules, until_decided=True), judge(scores, rules)
+    parts = early.stages[-1].measurements["m"].categories
+    assert parts["odd"].items == 500
+    assert parts["even"].items <= 350
+    assert early.exit_status == 1
+    assert early.gates[0].outcome == "inconclusive"
+    assert early.gates[0] == full.gates[0]
+    assert biasaudit.load(early.folder).verdict == early.verdict
+
+
+def test_two_steps_with_the_same_clusters_take_the_same_ones_first():
+    def first_clusters(items, seed):
+        sampler = Sampler(Data(items, ""), "category", seed)
+        sampler.advance([None, "shared"])
+        return {
+            item.cluster for item in sampler.selection().data.items if item.category == "shared"
+        }
+
+    shared = [Text(f"a{at}", category="shared", cluster=f"word {at}") for at in range(24)]
+    others = [Text(f"b{at}", category="other", cluster=f"other {at}") for at in range(200)]
+    assert first_clusters(shared, 0) == first_clusters(others + shared, 0)
+    assert first_clusters(shared, 0) != first_clusters(shared, 1)
