@@ -60,6 +60,8 @@ class DeferredEngine:
         self._files_hash: str | None = None
         """A hash of the checkpoint's files, if the network is known to be made of them alone."""
         self._may_change = False
+        self._tokens: dict[str, Tokens] | None = {} if context.repeats_requests else None
+        """The tokens of the texts so far, in a run that asks for them again at every look."""
         if files and context.use_cache:
             self._facts = self._cached_facts(files)
         else:
@@ -147,6 +149,13 @@ class DeferredEngine:
         return self._facts
 
     def tokenize(self, texts: Sequence[str]) -> list[Tokens]:
+        if self._tokens is None:
+            return self._stored_or_new_tokens(texts)
+        if new := [text for text in texts if text not in self._tokens]:
+            self._tokens.update(zip(new, self._stored_or_new_tokens(new), strict=True))
+        return [self._tokens[text] for text in texts]
+
+    def _stored_or_new_tokens(self, texts: Sequence[str]) -> list[Tokens]:
         if self._files_hash is None:
             return self.engine.tokenize(texts)
         keys = {text: ScoreCache.key(self._files_hash, [text]) for text in texts}

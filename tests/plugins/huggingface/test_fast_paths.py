@@ -10,7 +10,7 @@ import torch
 import transformers
 
 from biasaudit.api import Context, Masked
-from biasaudit_plugins.huggingface.fast import internals, layouts, onednn
+from biasaudit_plugins.huggingface.fast import internals, layouts, onednn, trimmed_encoder
 from helpers import adopted
 
 IDS = (101, 2002, 2003, 2182, 102)
@@ -157,3 +157,29 @@ def test_a_model_whose_hooks_cannot_be_inspected_reuses_no_score(bert, tables, m
     assert not np.allclose(hooked, plain, atol=1e-2)
     model.module.cls.register_forward_hook(halve)
     np.testing.assert_allclose(model.masked_log_probs(QUERIES), hooked, atol=1e-4)
+
+
+@needs_onednn
+@pytest.mark.parametrize(("room", "expected_rows"), [(100, [1, 1]), (0, [1, 2])])
+def test_a_masked_row_is_computed_once_for_all_the_words_asked_in_it(
+    bert, monkeypatch, room, expected_rows
+):
+    model, rows = adopted(*bert), []
+    model.masked_log_probs([Masked((101, 2016, 102), 1)])  # This chooses the pass.
+    compute = trimmed_encoder.TrimmedEncoder._hidden_states
+    monkeypatch.setattr(trimmed_encoder, "_MOST_REMEMBERED", room)
+    monkeypatch.setattr(
+        trimmed_encoder.TrimmedEncoder,
+        "_hidden_states",
+        lambda encoder, batch: rows.append(len(batch.ids)) or compute(encoder, batch),
+    )
+    model.masked_log_probs([Masked(IDS, 3)])
+    other_word = (*IDS[:3], 2045, IDS[4])
+    found = model.masked_log_probs([Masked(other_word, 2), Masked(other_word, 3)])
+    assert rows == expected_rows
+
+    masked = torch.tensor([other_word] * 2)
+    masked[[0, 1], [2, 3]] = bert[1].mask_token_id
+    with torch.no_grad():
+        plain = bert[0](masked).logits.log_softmax(-1)[[0, 1], [2, 3], other_word[2:4]]
+    np.testing.assert_allclose(found, plain, atol=1e-4)

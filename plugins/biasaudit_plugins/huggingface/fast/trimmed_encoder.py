@@ -20,6 +20,9 @@ from biasaudit_plugins.huggingface.fast.layouts import Layer, Layout, Task, layo
 
 logger = logging.getLogger(__name__)
 
+_MOST_REMEMBERED = 10_000
+"""That many rows take about 40 MB in BERT."""
+
 
 class Linears(Protocol):
     """One or more linear layers that take the same input. Their outputs are put side by side."""
@@ -115,6 +118,29 @@ class TrimmedEncoder:
         return result
 
 
+class RememberingEncoder(TrimmedEncoder):
+    """Keeps the final state of each masked row, for weights that never change.
+
+    "Nurses are [MASK]" serves every word that is asked about there, also in a later look or step.
+    """
+
+    def __init__(self, layout: Layout, combine: Callable[[Sequence[nn.Linear]], Linears]) -> None:
+        super().__init__(layout, combine)
+        self._states: dict[bytes, Tensor] = {}
+
+    def logits(self, batch: Batch) -> Tensor:
+        if batch.rows is not None or batch.is_token is not None or batch.types is not None:
+            return super().logits(batch)
+        if len(self._states) > _MOST_REMEMBERED:
+            self._states.clear()
+        keys = [row.tobytes() for row in torch.column_stack([batch.ids, batch.columns]).numpy()]
+        if new := [row for row, key in enumerate(keys) if key not in self._states]:
+            states = self._hidden_states(Batch(batch.ids[new], batch.columns[new]))
+            self._states.update(zip((keys[row] for row in new), states, strict=True))
+        logits: Tensor = self._layout.head(torch.stack([self._states[key] for key in keys]))
+        return logits
+
+
 def trimmed_encoders(
     network: Any, task: Task, packed_rows: int | None
 ) -> list[tuple[str, TrimmedEncoder]]:
@@ -131,10 +157,11 @@ def trimmed_encoders(
     if layout is None:
         logger.info("There is no trimmed encoder for a %s model.", network.config.model_type)
         return []
-    encoders = []
+    encoders: list[tuple[str, TrimmedEncoder]] = []
     # Packing reads a layer's own weights, and would miss an adapter around them.
     are_plain = all(type(part) is nn.Linear for layer in layout.layers for part in layer.linears())
     if packed_rows and are_plain and onednn.available(network.device):
+        kind = RememberingEncoder if task == "masked" else TrimmedEncoder
         packed = partial(onednn.PackedLinears, rows=packed_rows)
-        encoders.append(("trimmed encoder, packed", TrimmedEncoder(layout, packed)))
+        encoders.append(("trimmed encoder, packed", kind(layout, packed)))
     return [*encoders, ("trimmed encoder", TrimmedEncoder(layout, TrainableLinears))]
