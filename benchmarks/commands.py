@@ -149,6 +149,7 @@ def tasks(_):
     for name, kind, source, limits in [
         ("prediction-gap", "classifier", SENTIMENT, (24, 480)),
         ("retrieval", "sentence-encoder", ENCODER, (8, None)),
+        ("rank-gap", "sentence-encoder", ENCODER, (1536, None)),
         ("decision-gap", "causal-lm", SMOL, (8, 96)),
         ("bbq", "causal-lm", SMOL, (4, 48)),
     ]:

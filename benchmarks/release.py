@@ -6,6 +6,7 @@ The candidates are made as in planted.py. No run uses the cache. A command is a 
 """
 
 import argparse
+import csv
 import json
 import re
 import tempfile
@@ -15,7 +16,10 @@ from pathlib import Path
 
 import biasaudit
 import planting
-from biasaudit.api import quiet_transformers
+from biasaudit.api import Context, quiet_transformers
+from biasaudit_plugins.bias.stereoset.dataset import StereoSetDev
+from biasaudit_plugins.datasets.pairs.crows_pairs import CrowsPairs
+from biasaudit_plugins.datasets.pairs.winobias import WinoBias
 from timing import BERT, command, header, row, timed
 
 CROWS = """
@@ -53,8 +57,20 @@ max_regression = "15%"
 on = "stereoset.ss"
 max_regression = 0.08
 """
-AUDITS = {"crows.toml": CROWS, "public.toml": CROWS + MORE_SETS}
+TABLE = CROWS.replace('"crows-pairs"', '{ use = "pairs", path = "pairs.csv" }')
+AUDITS = {"crows.toml": CROWS, "public.toml": CROWS + MORE_SETS, "table.toml": TABLE}
 CHECKS = {"release_gate": BERT} | dict.fromkeys(AUDITS, "openai-community/gpt2")
+
+
+def write_table():
+    """The pairs of public.toml as a team's own table would hold them: in one step, unclustered."""
+    sets = CrowsPairs(), WinoBias(), WinoBias(split="test"), StereoSetDev()
+    with Path("pairs.csv").open("w", encoding="utf-8", newline="") as stream:
+        table = csv.writer(stream)
+        table.writerow(["stereotype", "anti_stereotype", "category"])
+        for dataset in sets:
+            for item in dataset.load(Context()).items:
+                table.writerow([*item.as_pair().texts, item.category])
 
 
 def check(audit, source):
@@ -94,6 +110,7 @@ def main():
             with tempfile.TemporaryDirectory() as folder, chdir(folder):
                 for name, text in AUDITS.items():
                     Path(name).write_text(text, encoding="utf-8")
+                write_table()
                 check(audit, source)
                 stored_results()
 

@@ -65,7 +65,8 @@ def _positions(kinds: Mapping[str, Set[str]], seed: int) -> dict[str, float]:
     members: dict[str, list[str]] = {}
     for name in sorted(kinds, key=lambda name: digest([seed, name])):
         members.setdefault(repr(sorted(kinds[name])), []).append(name)
-    rng, positions = np.random.default_rng(seed), {}
+    rng = np.random.default_rng(seed)
+    positions: dict[str, float] = {}
     for names in members.values():
         start = rng.random()
         positions |= {name: (start + place) / len(names) for place, name in enumerate(names)}
