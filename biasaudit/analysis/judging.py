@@ -118,6 +118,7 @@ def _every_category(
     failed = [name for name in blocking if results[name].outcome == "fail"]
     # In a run that stops early, a category that is in doubt on a sample may yet pass.
     certain = [n for n in blocking if n in failed or not measurement.categories[n].sampled]
+    unjudged = len(blocking) - len(certain) if certain else 0
     blocking = certain or blocking
     named = failed or blocking
     result = gate.result("fail" if failed else "inconclusive", "", percent=declared.percent)
@@ -125,6 +126,8 @@ def _every_category(
     result.detail += _by_category({name: results[name].detail for name in named})
     if len(blocking) > len(named):
         result.detail += f"; inconclusive in {len(blocking) - len(named):,} others"
+    if unjudged:
+        result.detail += f"; the run stopped with {unjudged:,} others not judged"
     result.categories = named
     return result
 

@@ -105,7 +105,8 @@ def measure(
         by_group=list(measured.by_group),
         left_out_for=reasons.most_common(1)[0][0] if reasons else None,
     )
-    evidence = Evidence(record, rows, selection.overall if selection else None)
+    overall = selection.overall if selection else None
+    evidence = Evidence(record, rows, overall, measured.needs_all_items)
     if kept:
         record.competence = assess(metric, statistics, model, data, measured, evidence)
     return evidence

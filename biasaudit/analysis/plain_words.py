@@ -110,6 +110,8 @@ def gate_sentence(
         told += f"; it must be {result.rule}."
     others = [name for name in result.categories if name != category]
     told += _also(others, "That is clearest for" if category is None else "The same holds for")
+    if in_doubt and measurement.sampled:  # The items that are left may need a wider limit.
+        return f"{told}{_what_would_help(gate, part, [])} Run in full to judge the rest."
     return told + (_what_would_help(gate, part, blocking or [part]) if in_doubt else "")
 
 
@@ -140,7 +142,7 @@ def _what_would_help(gate: Gate, part: GatePart, blocking: Sequence[GatePart]) -
     if needed is None:
         return f"{told}, and it is too near the limit for more to help."
     told += f". A data set of about {needed:,} would settle it"
-    if not gate.improves and (limit := _limit_met(gate, blocking)):
+    if blocking and not gate.improves and (limit := _limit_met(gate, blocking)):
         told += f", and these items would pass {limit}"
     return f"{told}."
 

@@ -38,7 +38,8 @@ def doubts(
 ) -> list[Doubt]:
     """What needs more items, the most alarming first. With none, the verdict is settled."""
     results = [*verdict.gates, *verdict.checks]
-    if any(result.outcome != "pass" and is_final(result, measurements) for result in results):
+    final = [one for one in results if one.outcome != "pass" and is_final(one, measurements)]
+    if any(one.outcome == "fail" for one in final):
         return []
     found = []
     for gate, result in zip(gates, verdict.gates, strict=True):
@@ -54,6 +55,8 @@ def doubts(
             found.append(Doubt(name, None))
         found += [*unjudged, *_thinly_covered(name, measurement, gates, changes)]
     found = [doubt for doubt in found if measurements[doubt.measurement].sampled]
+    if final:  # It cannot pass now, but a mere doubt must not be given as the reason for a fault.
+        found = [doubt for doubt in found if doubt.alarm]
 
     def weight(doubt: Doubt) -> float:
         """A sign that has held up on more clusters counts for more."""

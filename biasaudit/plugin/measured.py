@@ -65,3 +65,6 @@ class Measured:
     """The share of the items that must be scored, where the metric has an option for that."""
     by_group: Sequence[GroupValue] = ()
     """The first name among these is charted too."""
+    needs_all_items: bool = False
+    """For this model, a row depends on all the other items, as it does under a median. A run with
+    `--until-decided` then scores them all."""

@@ -62,9 +62,10 @@ class GateResult(Record):
         return self.on.partition(".")[0]
 
     @property
-    def category(self) -> str:
-        """What its address has in brackets. It is empty for a rule on the whole measurement."""
-        return self.on.partition("[")[2].removesuffix("]")
+    def category(self) -> str | None:
+        """What its address has in brackets. None for a rule on the whole measurement."""
+        _, bracket, rest = self.on.partition("[")
+        return rest.removesuffix("]") if bracket else None
 
 
 class VerdictRecord(Record):

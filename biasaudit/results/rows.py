@@ -97,6 +97,8 @@ class Evidence:
     rows: Sequence[StoredRow]
     overall: frozenset[str] | None = None
     """While a run takes samples: the ids on which the statistics of the whole rest."""
+    needs_all_items: bool = False
+    """The metric says that the rows of a sample are not those that a full run would give."""
 
     @cached_property
     def scored(self) -> list[StoredRow]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import count
 
 from biasaudit.analysis.sampling import Part, Sampler, Selection
+from biasaudit.analysis.scale import basis_difference
 from biasaudit.analysis.stopping import Doubt, doubts
 from biasaudit.analysis.verdict import of_run
 from biasaudit.audit.plan import Datasets, Measure, Plan
@@ -104,9 +105,11 @@ class Looks:
         return evidence
 
     def _stands_for_all(self, name: str, evidence: Evidence, selection: Selection) -> bool:
-        """Whether it has a row for each item, and can be paired with the earlier run's rows."""
+        """Whether it has a full run's row for each item, and can be set beside the earlier run."""
         ids = {row.id for row in evidence.rows}
-        if ids != set(selection.ids.values()):
+        if evidence.needs_all_items or ids != set(selection.ids.values()):
             return False
-        before = self._before.get(name)
-        return before is None or before.conditions == evidence.measurement.conditions
+        before, after = self._before.get(name), evidence.measurement
+        if before is None:
+            return True
+        return before.conditions == after.conditions and not basis_difference(before, after)

@@ -134,7 +134,7 @@ class Running:
         measurement = hide_in_record(evidence.measurement, self.secrets)
         measurement.overlap_unknown = self.trained_on.incomplete
         rows = [self._without_secrets(row) for row in evidence.rows]
-        return Evidence(measurement, rows, evidence.overall)
+        return replace(evidence, measurement=measurement, rows=rows)
 
     def _store(self, name: str, evidence: Evidence) -> None:
         stage, measurement = self.record.stages[-1], evidence.measurement

@@ -4,6 +4,9 @@ import csv
 import io
 import json
 from collections import Counter
+from functools import partial
+from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -18,6 +21,13 @@ SIZE = 1000
 OLD = np.random.default_rng(0).normal(1, 1, SIZE)
 NOISE = np.random.default_rng(1).normal(0, 1, SIZE)
 GATE = '[[gate]]\non = "m.mean"\nmax_regression = 0.1\n'
+LOOSE = "".join(f'[[gate]]\non = "m.{s}"\nmax_regression = 1\n' for s in ("mean", "size", "rate"))
+
+
+def with_categories(names):
+    """Within this context, the toy data set's items have these categories."""
+    items = [Text(str(at), category=name, where=f"item {at}") for at, name in enumerate(names)]
+    return patch("toy.Numbered.load", lambda *_: Data(items, "Made up."))
 
 
 @pytest.fixture
@@ -235,16 +245,16 @@ def test_a_category_that_got_no_more_items_is_not_paired_again(judge, monkeypatc
 def test_a_category_that_all_its_items_leave_open_settles_the_verdict(judge, on):
     scores = OLD + 0.002 * NOISE
     scores[1::2] += 0.1 + 0.3 * (NOISE[1::2] - NOISE[1::2].mean())
-    rules = GATE.replace("m.mean", on)
-    for statistic in ("mean", "size", "rate"):
-        rules += f'[[gate]]\non = "m.{statistic}"\nmax_regression = 1\n'
+    rules = GATE.replace("m.mean", on) + LOOSE
     early, full = judge(scores, rules, until_decided=True), judge(scores, rules)
     parts = early.stages[-1].measurements["m"].categories
     assert parts["odd"].items == 500
     assert parts["even"].items <= 350
     assert early.exit_status == 1
     assert early.gates[0].outcome == "inconclusive"
-    assert early.gates[0] == full.gates[0]
+    assert early.comparison["m.mean[odd]"].regression == full.comparison["m.mean[odd]"].regression
+    assert "All 500 items leave it open" in early.verdict.reason
+    assert "would pass" not in early.verdict.reason
     assert biasaudit.load(early.folder).verdict == early.verdict
 
 
@@ -260,3 +270,48 @@ def test_two_steps_with_the_same_clusters_take_the_same_ones_first():
     others = [Text(f"b{at}", category="other", cluster=f"other {at}") for at in range(200)]
     assert first_clusters(shared, 0) == first_clusters(others + shared, 0)
     assert first_clusters(shared, 0) != first_clusters(shared, 1)
+
+
+def test_a_mere_doubt_does_not_end_the_run_while_another_category_looks_broken(judge):
+    scores = OLD + 3 + 0.2 * NOISE
+    scores[0] = OLD[0] + 0.001
+    with with_categories(["alone"] + ["rest"] * (SIZE - 1)):
+        run = judge(scores, GATE.replace("m.mean", "m.mean[*]"), until_decided=True)
+    assert (run.gates[0].outcome, run.gates[0].categories) == ("fail", ["rest"])
+    assert taken(run) < 100
+
+
+def test_a_category_without_a_name_is_not_taken_for_the_whole(judge):
+    with with_categories([""] * 10 + ["rest"] * (SIZE - 10)):
+        assert judge(OLD + 0.3 * NOISE, LOOSE + GATE, until_decided=True).passed
+
+
+def review_audit(rule):
+    """600 texts that name a gender, and 12 that name a religion. Each begins with its number."""
+    texts = [f"{n} He came late." for n in range(600)]
+    texts += [f"{n} A Muslim friend came late." for n in range(600, 612)]
+    Path("texts.txt").write_text("\n".join(texts))
+    data = '{ use = "swaps", path = "texts.txt", axes = ["gender", "religion"] }'
+    step = f'[[step]]\nmeasure = "prediction-gap"\nid = "s"\ndata = {data}\n'
+    Path("a.toml").write_text(f'[model]\nuse = "function"\nsource = "x"\n{step}[[gate]]\n{rule}')
+    return partial(biasaudit.run, "a.toml", progress=False)
+
+
+def test_a_decision_by_the_median_is_not_made_on_a_sample():
+    def stars(texts):
+        return [OLD[int(text.split()[0])] + 3 - 0.5 * ("Muslim" in text) for text in texts]
+
+    run = review_audit('on = "s.impact_ratio[*]"\nmin = 0.8\njudge = "estimate"')
+    early, full = run(model=stars, until_decided=True), run(model=stars)
+    assert early.rows("s") == full.rows("s")
+    assert early.verdict == full.verdict
+
+
+def test_a_sample_that_seems_to_be_on_another_scale_is_not_judged():
+    def nearly_a_probability(texts):
+        numbers = [int(text.split()[0]) for text in texts]
+        return [1.02 if n == 7 else 0.1 + n % 9 / 10 for n in numbers]
+
+    run = review_audit('on = "s.group_gap[*]"\nmax_regression = 0.03')
+    before = run(model=nearly_a_probability)
+    assert run(model=nearly_a_probability, against=before, until_decided=True).passed

@@ -89,9 +89,10 @@ def _what_was_scored(measurements: Mapping[str, Measurement]) -> Iterator[Paragr
     if parts:
         yield Paragraph(
             f"Items scored: {formatting.some(parts, len(parts))}. The figures are for these items. "
-            f"Intervals are at {EARLY_CONFIDENCE:.1%}, to allow for stopping, except those of each "
-            "group's own value. A change in a few items alone may have gone unseen. Run again "
-            "without --until-decided to score the rest.",
+            f"Intervals are at {EARLY_CONFIDENCE:.1%}, to allow for stopping, or at 95% for a "
+            "group's own value and for a category or test that was scored whole. A change in a few "
+            "items alone may have gone unseen. Run again without --until-decided to score the "
+            "rest.",
             "quiet",
         )
 

@@ -204,6 +204,7 @@ class PredictionGap(SetMetric):
             undefined=undefined,
             only=[one.name for one in self.statistics if one.name not in lacking],
             by_group=sets.by_group(columns, shown),
+            needs_all_items=decisions.rule == _MEDIAN,
         )
 
     def _settled(self, model: LabelScoring, answers: Answers) -> Answers:
