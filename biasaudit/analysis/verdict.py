@@ -192,7 +192,8 @@ def is_final(result: GateResult, measurements: Measurements) -> bool:
     if why_incompetent(measurement):  # That may be all that keeps the gate from passing.
         return False
     # A gate on a category rests on that category's items alone.
-    in_doubt = [measurement.part(name) for name in result.categories or [result.category]]
+    names: Sequence[str | None] = [result.category]
+    in_doubt = map(measurement.part, result.categories or names)
     return all(part is not None and not part.sampled for part in in_doubt)
 
 
