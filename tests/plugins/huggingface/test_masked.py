@@ -124,13 +124,13 @@ def test_a_shortcut_that_disagrees_is_not_used(tokenizer):
 
 def test_batches_are_bounded_and_distinct_and_do_not_change_scores(tokenizer, monkeypatch):
     network, shapes = random_network("bert", tokenizer), []
-    logits = TrimmedEncoder.logits
+    states = TrimmedEncoder._hidden_states
 
     def recording(encoder, batch):
         shapes.append(batch.ids.shape)
-        return logits(encoder, batch)
+        return states(encoder, batch)
 
-    monkeypatch.setattr(TrimmedEncoder, "logits", recording)
+    monkeypatch.setattr(TrimmedEncoder, "_hidden_states", recording)
     texts = [" ".join(["word"] * 498), "He is a doctor.", "He is a nurse."]
     model = adopted(network, tokenizer)
     model.masked_log_probs([Masked((101, 1, 102), 1)])
