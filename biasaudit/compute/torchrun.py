@@ -65,7 +65,9 @@ class Ranks(Team):
             if not dist.is_initialized():
                 dist.init_process_group(backend, timeout=timeout)
                 atexit.register(_destroy_process_group)
-                self._group: Any = dist.group.WORLD
+                # None is the default group. A reference to it would keep gloo's threads alive
+                # while Python shuts down, where they can abort the process.
+                self._group: Any = None
             else:
                 self._group = dist.new_group(backend=backend, timeout=timeout)
 

@@ -116,9 +116,12 @@ def test_a_killed_rank_fails_the_run_which_resumes_to_a_single_process_result():
 
 
 SCRIPT = f"""
-import os, time
+import atexit, glob, os, time
 import biasaudit
 
+# Any of gloo's threads that outlives the last exit handler can abort the process.
+threads = lambda: [open(path).read() for path in glob.glob("/proc/self/task/*/comm")]
+atexit.register(lambda: print("threads at exit:", threads()))
 rank = os.environ["RANK"]
 try:
     biasaudit.run("no_such_audit", distributed=True)
@@ -133,6 +136,8 @@ except biasaudit.InputError as error:
 def test_in_python_every_rank_gets_the_error_or_the_result_of_each_run():
     done, said = torchrun("never", script=SCRIPT)
     assert sorted(said) == ["0", "1", "2", "2", "True", "True"], done.stderr
+    assert done.stdout.count("threads at exit:") == 2
+    assert "gloo" not in done.stdout
 
 
 def test_a_rank_takes_its_own_gpu_before_it_joins_the_others(monkeypatch):
