@@ -45,6 +45,9 @@ class Ranks(Team):
         import torch
         import torch.distributed as dist
 
+        # Its default arguments would hold on to the default group, if that existed already.
+        import torch.distributed.nn
+
         if not {"RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT"} <= os.environ.keys():
             raise InputError("A distributed run must be started by torchrun.")
         self.rank = int(os.environ["RANK"])
