@@ -127,7 +127,7 @@ def _every_category(
     if len(blocking) > len(named):
         result.detail += f"; inconclusive in {len(blocking) - len(named):,} others"
     if unjudged:
-        result.detail += f"; the run stopped with {unjudged:,} others not judged"
+        result.detail += f"; the run stopped with {formatting.count(unjudged, 'other')} not judged"
     result.categories = named
     return result
 
